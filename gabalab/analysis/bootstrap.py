@@ -1,8 +1,8 @@
 """Intervals by bootstrap over images. All the trials of one image are resampled together."""
 
 import numpy as np
+import scipy  # loads a submodule when it is first used
 from numpy.typing import ArrayLike, NDArray
-from scipy.sparse import csr_array
 
 from gabalab.units import whole
 
@@ -43,7 +43,7 @@ class Bootstrap:
         if not len(image):
             return np.full(len(self.weights), np.nan)
         levels, level = np.unique(values[image, trial], return_inverse=True)
-        tally = csr_array((np.ones(len(image)), (image, level)), shape=(len(values), len(levels)))
+        tally = scipy.sparse.csr_array((np.ones(len(image)), (image, level)), shape=(len(values), len(levels)))
         running = np.cumsum(self.weights @ tally, axis=1)
         half = running[:, -1:] / 2
         middle = (levels[(running >= half).argmax(axis=1)] + levels[(running > half).argmax(axis=1)]) / 2

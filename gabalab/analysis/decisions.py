@@ -1,10 +1,10 @@
 """Evidence and decisions, from the spikes of the output units."""
 
-import numba
 import numpy as np
+import scipy  # loads a submodule when it is first used
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import softmax
 
+from gabalab.compiled import compiled
 from gabalab.errors import InputError
 from gabalab.spikes import Spikes
 
@@ -29,7 +29,7 @@ def counts_by(output: Spikes, steps: ArrayLike) -> NDArray[np.int32]:
 def scores(counts: NDArray, labels: NDArray[np.integer]) -> NDArray[np.float32]:
     """The correct class's share of the softmax of `counts_by`, shape (trials, times)."""
     labels = _checked_labels(labels, len(counts), counts.shape[2])
-    return softmax(counts.astype(np.float32), axis=2)[np.arange(len(labels)), :, labels]
+    return scipy.special.softmax(counts.astype(np.float32), axis=2)[np.arange(len(labels)), :, labels]
 
 
 def lasting_decision(output: Spikes, labels: NDArray[np.integer]) -> NDArray[np.int64]:
@@ -53,7 +53,7 @@ def _checked_labels(labels: ArrayLike, trials: int, classes: int) -> NDArray[np.
     return labels.astype(np.int64)
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled
 def _counts_by(counts: NDArray, cells: NDArray, offsets: NDArray, size: int, steps: NDArray) -> NDArray:
     result = np.zeros((len(counts), steps.shape[1], size), np.int32)
     for trial in range(len(counts)):
@@ -69,7 +69,7 @@ def _counts_by(counts: NDArray, cells: NDArray, offsets: NDArray, size: int, ste
     return result
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled
 def _lasting_decision(counts: NDArray, cells: NDArray, size: int, labels: NDArray) -> NDArray:
     decisions = np.full(len(counts), -1)
     spike = 0

@@ -1,9 +1,10 @@
 """Smooth the spike counts of many trials and find their peaks, with SciPy's results in a fraction of its time."""
 
-import numba
 import numpy as np
+import scipy  # loads a submodule when it is first used
 from numpy.typing import NDArray
-from scipy.ndimage import gaussian_filter1d
+
+from gabalab.compiled import compiled
 
 __all__ = ["prominent_peaks", "smoothed"]
 
@@ -11,7 +12,8 @@ __all__ = ["prominent_peaks", "smoothed"]
 def smoothed(counts: NDArray[np.integer], sigma: float) -> NDArray[np.float64]:
     """`gaussian_filter1d` of each row. Steps with no spike cost almost nothing."""
     radius = int(4 * sigma + 0.5)
-    weights = gaussian_filter1d(np.eye(1, radius + 1)[0], sigma, mode="constant")
+    bell = np.exp(-0.5 / (sigma * sigma) * np.arange(-radius, radius + 1) ** 2)
+    weights = (bell / bell.sum())[radius:]
     mirrored = np.pad(np.arange(counts.shape[1]), radius, "symmetric")
     smooth = np.empty(counts.shape)
     _spread(counts, mirrored, weights, smooth)
@@ -25,13 +27,12 @@ def prominent_peaks(
     steps, ends, tied = _peaks(traces, separation, prominences, traces.shape[1] if window is None else window // 2)
     found = [steps[first:last] for first, last in zip([0, *ends[:-1].tolist()], ends.tolist(), strict=True)]
     for row in np.flatnonzero(tied):
-        from scipy.signal import find_peaks  # slow to import
-
-        found[row] = find_peaks(traces[row], distance=separation, prominence=prominences[row], wlen=window)[0]
+        rule = {"distance": separation, "prominence": prominences[row], "wlen": window}
+        found[row] = scipy.signal.find_peaks(traces[row], **rule)[0]
     return found
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled
 def _spread(counts: NDArray, mirrored: NDArray, weights: NDArray, smooth: NDArray) -> None:
     """Terms are added in SciPy's order, since the last bit decides between the two steps of a flat peak.
 
@@ -65,7 +66,7 @@ def _spread(counts: NDArray, mirrored: NDArray, weights: NDArray, smooth: NDArra
             result[k] = inside[k]
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled
 def _peaks(traces: NDArray, separation: int, prominences: NDArray, reach: int) -> tuple[NDArray, NDArray, NDArray]:
     """The peaks of all rows end to end, where each row's stop, and the rows in which equal peaks are too close.
 
@@ -91,7 +92,7 @@ def _peaks(traces: NDArray, separation: int, prominences: NDArray, reach: int) -
     return np.array(found, np.int64), ends, tied
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled
 def _maxima(trace: NDArray) -> NDArray:
     """A flat top counts at its middle."""
     tops, number, risen = np.empty(len(trace) // 2, np.int64), 0, -1
@@ -103,7 +104,7 @@ def _maxima(trace: NDArray) -> NDArray:
     return tops[:number]
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled
 def _falls(slope: NDArray, depth: float) -> bool:
     """Whether it falls so far below its first value before it rises above it."""
     for value in slope:

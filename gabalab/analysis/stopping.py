@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
-import numba
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 
 from gabalab.analysis.volleys import LEAST_PARTICIPATION
+from gabalab.compiled import compiled
 from gabalab.errors import unknown
 
 __all__ = ["RULES", "Evidence", "first_reaching", "fit_temperature", "volley_ends"]
@@ -79,7 +79,7 @@ def fit_temperature(counts: NDArray, labels: NDArray[np.integer]) -> float:
     return float(np.exp(minimize_scalar(loss, bounds=np.log([0.1, 1e4]), options={"xatol": 0.01}).x))
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled
 def _lead(counts: NDArray) -> NDArray:
     lead = np.empty(counts.shape[:2], np.float32)
     for index in np.ndindex(lead.shape):
@@ -90,7 +90,7 @@ def _lead(counts: NDArray) -> NDArray:
     return lead
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled
 def _log_odds(counts: NDArray, temperature: float) -> NDArray:
     odds = np.empty(counts.shape[:2], np.float32)
     falloff = np.exp(-np.arange(counts.max() + 1) / temperature)

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass, field
 
-import numba
 import numpy as np
 from brian2 import Quantity, ms
 from numpy.typing import NDArray
 
 from gabalab.analysis.peaks import prominent_peaks, smoothed
+from gabalab.compiled import compiled
 from gabalab.errors import InputError
 from gabalab.spikes import Spikes
 from gabalab.units import checked
@@ -118,7 +118,7 @@ def _participation(spikes: Spikes, peaks: NDArray) -> Participation:
     return Participation(cycles * spikes.size, active, repeated)
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled
 def _troughs(smooth: NDArray, peaks: NDArray) -> NDArray:
     ends = np.full_like(peaks, -1)
     for trial in range(len(peaks)):
@@ -127,7 +127,7 @@ def _troughs(smooth: NDArray, peaks: NDArray) -> NDArray:
     return ends
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled
 def _count_firing(
     counts: NDArray, cells: NDArray, offsets: NDArray, size: int, peaks: NDArray, cycles: NDArray
 ) -> tuple[NDArray, NDArray]:

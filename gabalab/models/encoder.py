@@ -1,10 +1,10 @@
 """The Poisson encoder: one channel a pixel, which fires in a step with probability rate x intensity x dt."""
 
-import numba
 import numpy as np
 from brian2 import Hz, Quantity, ms
 from numpy.typing import ArrayLike, NDArray
 
+from gabalab.compiled import compiled
 from gabalab.datasets import check_pixels
 from gabalab.errors import InputError
 from gabalab.spikes import Spikes
@@ -62,7 +62,7 @@ def _each_trial(name: str, value: ArrayLike, trials: int) -> list:
     return np.broadcast_to(value, trials).tolist()
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled
 def _mix(key: np.uint64, counter: int | np.integer) -> np.uint64:
     """Output number `counter` of SplitMix64 (Steele, Lea and Flood 2014) started at `key`."""
     z = key + (np.uint64(counter) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
@@ -71,7 +71,7 @@ def _mix(key: np.uint64, counter: int | np.integer) -> np.uint64:
     return z ^ (z >> np.uint64(31))
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled
 def _draw(intensity: NDArray, full: NDArray, counters: NDArray, steps: int) -> tuple[NDArray, NDArray]:
     """Draw only the events: the gaps between a channel's spikes are geometric."""
     trials = len(intensity)
