@@ -9,23 +9,25 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gabalab.errors import InputError
 
-__all__ = ["MOST_BYTES", "read_idx", "read_npy", "read_npz", "read_state_dict"]
+__all__ = ["MOST_BYTES", "read_idx", "read_npy", "read_npz", "read_state_dict", "reading"]
 
 MOST_BYTES = 2**32  # in one file, unpacked; MNIST's largest has 47 MB
+CHUNK = 2**24  # bytes read at once, so that memory follows what a file holds and not what it declares
 MOST_PICKLE_BYTES = 2**20  # that list a state dict's tensors
 IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
-STORAGES = {"torch HalfStorage": "<f2", "torch FloatStorage": "<f4", "torch DoubleStorage": "<f8"}
+STORAGES = {"torch HalfStorage": "f2", "torch FloatStorage": "f4", "torch DoubleStorage": "f8"}
 
 
 def read_idx(path: Path) -> NDArray:
     try:
+        file: Any
         with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
             zeros, kind, dimensions = struct.unpack(">HBB", file.read(4))
             if zeros or kind not in IDX_TYPES or not 1 <= dimensions <= 8:
@@ -34,7 +36,7 @@ def read_idx(path: Path) -> NDArray:
             size, most = math.prod(shape), MOST_BYTES // dtype.itemsize
             if not 0 < size <= most:
                 raise InputError(f"{path} declares {size:,} values; from 1 to {most:,} are allowed.")
-            content = file.read(size * dtype.itemsize + 1)
+            content = _up_to(file, size * dtype.itemsize + 1)
     except (struct.error, EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise InputError(f"{path} is truncated or damaged ({error}).") from None
     if len(content) != size * dtype.itemsize:
@@ -45,33 +47,59 @@ def read_idx(path: Path) -> NDArray:
 
 
 def read_npy(path: Path) -> NDArray:
-    with _reading(path, "a NumPy .npy file of numbers"):
+    with reading(path, "a NumPy .npy file of numbers"):
         _check_size(path, path.stat().st_size)
-        return np.array(np.lib.format.open_memmap(path, "r"))  # which checks the declared size against the file's
+        with path.open("rb") as file:
+            return _array(file, path.stat().st_size)
 
 
-def read_npz(path: Path, wanted: Callable[[list[str]], list[str]] = list) -> dict[str, NDArray]:
+def read_npz(
+    path: Path, wanted: Callable[[list[str]], list[str]] = list, kind: str = "a NumPy .npz file of numbers"
+) -> dict[str, NDArray]:
     """The arrays that `wanted` picks from the names in the archive."""
-    with _reading(path, "a NumPy .npz file of numbers"), _archive(path), np.load(path, allow_pickle=False) as arrays:
-        return {name: np.asarray(arrays[name]) for name in wanted(arrays.files)}
+    with reading(path, kind), _archive(path) as archive:
+        members, arrays = {member.filename.removesuffix(".npy"): member for member in archive.infolist()}, {}
+        for name in wanted(list(members)):
+            with archive.open(members[name]) as file:
+                arrays[name] = _array(file, members[name].file_size)
+        return arrays
+
+
+def _array(file: IO[bytes], size: int) -> NDArray:
+    """NumPy stops where the header says. A damaged header then gives other numbers, and no zip checksum is tested."""
+    array = np.lib.format.read_array(file, allow_pickle=False)
+    if not array.itemsize or file.tell() != size:
+        raise ValueError("an array's header does not fit its data")
+    return array
 
 
 def read_state_dict(path: Path) -> dict[str, NDArray]:
     """The float tensors that `torch.save(model.state_dict(), path)` wrote, in the zip format of PyTorch 1.6 on."""
-    with _reading(path, "a PyTorch state dict in the zip format"), _archive(path) as archive:
+    with reading(path, "a PyTorch state dict in the zip format"), _archive(path) as archive:
         listing = next(member for member in archive.infolist() if member.filename.endswith("/data.pkl"))
         folder, tensors, room = listing.filename.removesuffix("data.pkl"), {}, MOST_BYTES
         if listing.file_size > MOST_PICKLE_BYTES:
             raise InputError(f"{path} holds more than tensors. Save the model's state_dict() alone.")
-        for name, entry in _described(path, archive.read(listing)).items():
+
+        def member(name: str) -> bytearray:
+            with archive.open(folder + name) as file:
+                return _up_to(file, MOST_BYTES)
+
+        order = ">" if f"{folder}byteorder" in archive.namelist() and member("byteorder") == b"big" else "<"
+        for name, entry in _described(path, bytes(member("data.pkl"))).items():
             if not isinstance(entry, _Tensor):
                 raise InputError(f"{path} holds {name!r}, which is not a tensor. Save the model's state_dict() alone.")
             (_, storage, key, *_), offset, shape, strides = entry[:4]
-            flat = np.frombuffer(archive.read(f"{folder}data/{key}"), STORAGES[storage])
-            room -= flat.nbytes + math.prod(shape) * flat.itemsize
-            _check_size(path, MOST_BYTES - room)
+            if {type(storage), type(key)} != {str} or not all(type(n) is int for n in (offset, *shape, *strides)):
+                raise ValueError(f"{name} is not described as a tensor is")
+            flat = np.frombuffer(member(f"data/{key}"), order + STORAGES[storage])
             steps = [stride * flat.itemsize for stride in strides]
-            tensors[str(name)] = np.ndarray(shape, flat.dtype, flat.data, offset * flat.itemsize, steps).copy()
+            tensor = np.ndarray(shape, flat.dtype, flat.data, offset * flat.itemsize, steps)
+            if tensor.size and not flat.size:  # NumPy checks no bounds in an empty buffer
+                raise ValueError(f"{name} has no data")
+            room -= flat.nbytes + tensor.nbytes
+            _check_size(path, MOST_BYTES - room)
+            tensors[name] = tensor.copy()
         return tensors
 
 
@@ -83,7 +111,7 @@ def _described(path: Path, pickled: bytes) -> Any:
     """Follow the few pickle instructions that describe a dict of tensors. Names stay text; nothing is called."""
     stack, marks, memo = list[Any](), list[int](), dict[int, Any]()
     constants = {"NONE": None, "NEWTRUE": True, "NEWFALSE": False, "EMPTY_TUPLE": ()}
-    calls: dict[str, Callable] = {"collections OrderedDict": dict, "torch._utils _rebuild_tensor_v2": _Tensor}
+    calls: dict[str, Callable] = {"collections OrderedDict": lambda _: {}, "torch._utils _rebuild_tensor_v2": _Tensor}
 
     def taken(first: int) -> tuple:
         items = tuple(stack[first:])
@@ -124,7 +152,16 @@ def _described(path: Path, pickled: bytes) -> Any:
 def _archive(path: Path) -> Iterator[zipfile.ZipFile]:
     with zipfile.ZipFile(path) as archive:
         _check_size(path, sum(member.file_size for member in archive.infolist()))
+        if {member.compress_type for member in archive.infolist()} - {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED}:
+            raise ValueError("only zip's usual compression is read")  # the others unpack with no limit on memory
         yield archive
+
+
+def _up_to(file: IO[bytes], most: int) -> bytearray:
+    content = bytearray()
+    while chunk := file.read(min(CHUNK, most - len(content))):
+        content += chunk
+    return content
 
 
 def _check_size(path: Path, size: int) -> None:
@@ -133,10 +170,11 @@ def _check_size(path: Path, size: int) -> None:
 
 
 @contextmanager
-def _reading(path: Path, kind: str) -> Iterator[None]:
+def reading(path: Path, kind: str) -> Iterator[None]:
+    """Name the file, and the `kind` that it should be, in whatever goes wrong while it is read."""
     try:
         yield
     except (InputError, PermissionError):
         raise
-    except Exception as error:  # zipfile, zlib, NumPy and pickletools raise a dozen kinds between them
-        raise InputError(f"{path} is truncated, damaged or not {kind} ({error}).") from None
+    except Exception as error:  # zipfile, zlib, NumPy, json and pickletools raise a dozen kinds between them
+        raise InputError(f"{path} is truncated, damaged or not {kind} ({error!s:.200}).") from None

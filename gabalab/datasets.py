@@ -2,6 +2,7 @@
 
 import gzip
 import hashlib
+import io
 import os
 import re
 import zlib
@@ -15,7 +16,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from gabalab.arrays import read_idx, read_npy, read_npz
 from gabalab.errors import InputError, SetupError
-from gabalab.storage import atomic, cache_folder
+from gabalab.storage import atomic, cache_folder, sole_use, user_path
 from gabalab.units import whole
 
 __all__ = ["Images", "check_pixels", "load_images", "sample_images"]
@@ -130,7 +131,7 @@ def load_images(split: Literal["train", "validation", "test"], folder: str | Pat
     folder = folder or os.environ.get("GABALAB_DATA")
     if folder and split == "validation":
         return load_images("train", folder).split()[1]
-    source = Path(folder or (_download() if split == "train" else BUNDLED)).expanduser()
+    source = user_path(folder or (_download() if split == "train" else BUNDLED))
     (named, pixels), (labelled, labels) = (_read(source, PREFIXES[split], kind) for kind in ("images", "labels"))
     pixels, labels = _as_pixels(named, pixels), _as_labels(labelled, labels)
     if len(pixels) != len(labels):
@@ -201,22 +202,44 @@ def _as_labels(name: str, values: NDArray) -> NDArray:
 
 
 def _download() -> Path:
-    """The folder of MNIST's training set, fetched and checked if it is not yet there."""
-    import pooch
-
+    """The folder of MNIST's training set, fetched if it is missing or damaged."""
     folder = cache_folder("mnist")
     for name, md5 in TRAINING_MD5.items():
-        if (folder / f"{name}.gz").exists():
+        path = folder / f"{name}.gz"
+        if _holds(path, md5):  # with no lock, so that a read-only cache serves
             continue
-        with atomic(folder / f"{name}.gz") as partial:
-            try:
-                pooch.HTTPDownloader()(f"{MIRROR}{name}.gz", str(partial), None)
-                found = hashlib.md5(gzip.decompress(partial.read_bytes()), usedforsecurity=False).hexdigest()
-            except (OSError, EOFError, zlib.error) as error:
-                raise SetupError(
-                    f"Could not download MNIST's training set from {MIRROR} ({type(error).__name__}). "
-                    "Put its IDX files in a folder, and name that with --data or GABALAB_DATA."
-                ) from None
-            if found != md5:
-                raise SetupError(f"{MIRROR}{name}.gz is not MNIST's file: its MD5 sum is {found}, not {md5}.")
+        with sole_use(path, wait=True):
+            if not _holds(path, md5):
+                content = _fetched(f"{MIRROR}{name}.gz", md5)
+                with atomic(path) as partial:
+                    partial.write_bytes(content)
     return folder
+
+
+def _fetched(address: str, md5: str) -> bytes:
+    import pooch
+
+    content = io.BytesIO()
+    try:
+        pooch.HTTPDownloader()(address, content, None)
+    except OSError as error:
+        cause = type(error).__name__
+    else:
+        if _unpacked_md5(content.getvalue()) == md5:
+            return content.getvalue()
+        cause = "what came does not have MNIST's MD5 sum"
+    raise SetupError(
+        f"Could not download {address} ({cause}). "
+        "Put MNIST's IDX files in a folder, and name that with --data or GABALAB_DATA."
+    )
+
+
+def _holds(path: Path, md5: str) -> bool:
+    return path.is_file() and _unpacked_md5(path.read_bytes()) == md5
+
+
+def _unpacked_md5(packed: bytes) -> str | None:
+    try:
+        return hashlib.md5(gzip.decompress(packed), usedforsecurity=False).hexdigest()
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        return None

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-__all__ = ["GabalabError", "InputError", "SetupError", "UnsupportedError", "unknown"]
+__all__ = ["GabalabError", "InputError", "SetupError", "UnsupportedError", "WriteError", "unknown"]
 
 
 class GabalabError(Exception):
@@ -20,6 +20,10 @@ class UnsupportedError(GabalabError, NotImplementedError):
 
 class SetupError(GabalabError, RuntimeError):
     """This machine lacks something: a compiler, an extra, a GPU or a download."""
+
+
+class WriteError(GabalabError, OSError):
+    """A file cannot be written: the disk is full, or the folder is not the user's to write."""
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:

@@ -16,7 +16,7 @@ import joblib
 import numpy as np
 
 from gabalab.errors import InputError
-from gabalab.storage import digest
+from gabalab.storage import digest, user_path
 
 __all__ = ["OwnFunction", "import_own"]
 
@@ -27,7 +27,7 @@ BOOKKEEPING |= {"__dataclass_fields__", "__firstlineno__", "__slotnames__", "__w
 
 def import_own(name: str) -> ModuleType:
     """Import a Python file, or a module that is installed or in the current folder."""
-    path = Path(name).expanduser()
+    path = user_path(name)
     if path.suffix == ".py" and not path.is_file():
         raise InputError(f"There is no file {path} to import.")
     folder, module = (path.resolve().parent, path.stem) if path.suffix == ".py" else (Path.cwd(), name)

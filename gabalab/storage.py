@@ -1,56 +1,136 @@
-"""Files that appear whole or not at all, the cache folder, and hashes that name content."""
+"""Files that appear whole or not at all and show damage, the cache folder, and hashes that name content."""
 
+import glob
 import hashlib
+import io
 import os
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import fields, is_dataclass
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 import platformdirs
 from filelock import FileLock, Timeout
 
-from gabalab.errors import InputError
+from gabalab.errors import GabalabError, InputError, WriteError
 
-__all__ = ["OVERWRITE", "atomic", "cache_folder", "digest", "sole_use"]
+__all__ = [
+    "OVERWRITE",
+    "atomic",
+    "cache_folder",
+    "clear_partials",
+    "digest",
+    "is_sealed",
+    "new_file",
+    "sealed",
+    "sole_use",
+    "user_path",
+    "writing",
+]
 
 OVERWRITE = "Choose another --out, or pass --overwrite (overwrite=True in Python) to replace what is there."
+SEAL_BYTES = hashlib.sha256().digest_size
+
+
+def user_path(path: str | Path) -> Path:
+    """With `~` expanded as a shell does it: `Path.expanduser` fails on a name such as ~results."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Name `path` in the system's errors, which name no file when the disk is full."""
+    try:
+        yield
+    except GabalabError:
+        raise
+    except Exception as error:
+        cause: BaseException | None = error
+        while cause and not getattr(cause, "errno", None):  # HDF5 fails again as it closes the file
+            cause = cause.__context__
+        if not isinstance(cause, OSError) or not cause.errno:
+            raise
+        remedy = "set GABALAB_CACHE to another folder" if path.is_relative_to(_cache()) else "choose another --out"
+        raise WriteError(f"Cannot write {path}: {os.strerror(cause.errno)}. Put that right, or {remedy}.") from error
 
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a temporary path with the same suffix, which replaces `path` if the block succeeds."""
-    path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".partial-{uuid.uuid4().hex[:12]}-{path.name}")
-    try:
-        yield partial
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield partial
+            with partial.open("rb+") as file:  # or a power cut could leave an empty file in place of the old one
+                os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+def clear_partials(folder: Path, pattern: str) -> None:
+    """Remove what killed runs had begun to write under names like `pattern`. Nobody else may be writing those."""
+    for partial in folder.glob(f".partial-{'?' * 12}-{pattern}"):
+        partial.unlink()
 
 
 @contextmanager
-def sole_use(path: Path) -> Iterator[None]:
+def sole_use(path: Path, wait: bool = False) -> Iterator[None]:
     """Keep other runs from writing `path` meanwhile. The lock ends with the process, however that ends."""
     if path.is_dir():
         raise InputError(f"{path} is a folder, where a file is to be written. Choose another --out.")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(path.with_name(f".{path.name}.lock"))
-    try:
-        held = lock.acquire(timeout=0)
-    except Timeout:
-        raise InputError(f"Another run is writing {path}. Wait for it, or choose another --out.") from None
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            held = FileLock(path.with_name(f".{path.name}.lock")).acquire(timeout=-1 if wait else 0)
+        except Timeout:
+            raise InputError(f"Another run is writing {path}. Wait for it, or choose another --out.") from None
     with held:
+        clear_partials(path.parent, glob.escape(path.name))
         yield
+
+
+@contextmanager
+def new_file(path: Path, overwrite: bool) -> Iterator[None]:
+    """`sole_use`, provided that nothing is at `path` or that it may be replaced."""
+    with sole_use(path):
+        if path.exists() and not overwrite:
+            raise InputError(f"{path} already exists. {OVERWRITE}")
+        yield
+
+
+@contextmanager
+def sealed(path: Path) -> Iterator[BinaryIO]:
+    """Yield a file in memory, and write it atomically with its SHA-256 at the end, which HDF5 and zip ignore."""
+    content = io.BytesIO()
+    yield content
+    with atomic(path) as partial, partial.open("wb") as file:
+        file.write(content.getbuffer())
+        file.write(hashlib.sha256(content.getbuffer()).digest())
+
+
+def is_sealed(path: Path) -> bool:
+    """Whether there is a file at `path` that is still as `sealed` wrote it."""
+    if not path.is_file() or path.stat().st_size < SEAL_BYTES:
+        return False
+    content = np.memmap(path, mode="r")
+    return hashlib.sha256(content[:-SEAL_BYTES].data).digest() == content[-SEAL_BYTES:].tobytes()
 
 
 def cache_folder(name: str) -> Path:
     """A folder for things that can be made again: under `GABALAB_CACHE`, else the user's cache."""
-    folder = Path(os.environ.get("GABALAB_CACHE") or platformdirs.user_cache_dir("gabalab")) / name
-    folder.mkdir(parents=True, exist_ok=True)
+    folder = _cache() / name
+    with writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
     return folder
+
+
+def _cache() -> Path:
+    return user_path(os.environ.get("GABALAB_CACHE") or platformdirs.user_cache_dir("gabalab")).absolute()
 
 
 def digest(*content: object) -> str:

@@ -132,9 +132,17 @@ def test_a_failed_download_leaves_nothing_and_can_be_repeated(mirror, mini_image
     spoil(mirror / "train-images-idx3-ubyte.gz")
     with pytest.raises(SetupError, match=cause):
         load_images("train")
-    assert not list((empty_cache / "mnist").iterdir())
+    assert not list((empty_cache / "mnist").glob("*.gz"))
     write_idx(mirror, "train", mini_images)
     assert len(load_images("train")) == 40
+
+
+def test_a_damaged_download_is_fetched_again(mirror, mini_images, empty_cache):
+    load_images("train")
+    images, labels = sorted((empty_cache / "mnist").glob("*.gz"))
+    images.write_bytes(images.read_bytes()[:-9])
+    labels.write_bytes(gzip.compress(idx_bytes(mini_images.labels[::-1])))
+    assert digest(load_images("train")) == digest(mini_images)
 
 
 def test_a_balanced_sample_has_fifty_of_each_digit_in_file_order(mnist):

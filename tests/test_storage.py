@@ -1,11 +1,14 @@
+import errno
+import os
+
 import numpy as np
 import pytest
 from brian2 import ms, mV
 
 import gabalab
-from gabalab.errors import InputError
+from gabalab.errors import InputError, WriteError
 from gabalab.provenance import code_hash
-from gabalab.storage import atomic, cache_folder, digest, sole_use
+from gabalab.storage import atomic, cache_folder, digest, is_sealed, new_file, sealed, sole_use, user_path
 
 
 def test_a_file_appears_only_when_it_is_whole(tmp_path):
@@ -23,6 +26,53 @@ def test_a_failed_write_leaves_the_earlier_file_and_nothing_else(tmp_path, failu
         partial.write_text("half")
         raise failure
     assert [file.read_text() for file in tmp_path.iterdir()] == ["earlier"]
+
+
+@pytest.mark.parametrize(("place", "remedy"), [("out", "--out"), ("cache", "GABALAB_CACHE")])
+def test_a_full_disk_is_reported_with_the_file(tmp_path, empty_cache, monkeypatch, place, remedy):
+    def full(descriptor):
+        raise OSError(errno.ENOSPC, "")
+
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(WriteError, match=f"{place}.file: No space left.*{remedy}"), sealed(tmp_path / place / "file"):
+        pass
+    assert not list((tmp_path / place).iterdir())
+
+
+def test_the_next_writer_clears_what_a_killed_one_left_and_no_more(tmp_path):
+    names = ["net[1]", "net1", "other-net[1]"]
+    killed = [atomic(tmp_path / name) for name in names]
+    partials = [writer.__enter__() for writer in killed]
+    for partial in partials:
+        partial.touch()
+    with sole_use(tmp_path / names[0]):
+        assert [partial.exists() for partial in partials] == [False, True, True]
+
+
+def test_a_file_is_replaced_only_on_request(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(InputError, match="--overwrite"), new_file(tmp_path / "file", overwrite=False):
+        pass
+    with new_file(tmp_path / "file", True), pytest.raises(InputError, match="Another run"), sole_use(tmp_path / "file"):
+        pass
+
+
+def test_a_seal_shows_any_damage(tmp_path):
+    with sealed(path := tmp_path / "file") as file:
+        file.write(b"numbers")
+    assert is_sealed(path)
+    whole = path.read_bytes()
+    for k in range(len(whole)):
+        for damaged in (whole[:k], whole[:k] + bytes([whole[k] ^ 1]) + whole[k + 1 :]):
+            path.write_bytes(damaged)
+            assert not is_sealed(path)
+
+
+def test_a_tilde_means_what_it_does_in_a_shell(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("GABALAB_CACHE", "~/cache")
+    assert cache_folder("mnist") == tmp_path / "cache" / "mnist"
+    assert str(user_path("~$study.toml")) == "~$study.toml"
 
 
 def test_one_run_at_a_time_writes_a_path(tmp_path):

@@ -1,7 +1,6 @@
 """The container of every network file: NumPy arrays and a JSON header. It holds no pickles and no code."""
 
 import json
-import zipfile
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from importlib.resources import files
@@ -11,13 +10,13 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from gabalab.arrays import read_npz, reading
 from gabalab.errors import InputError
-from gabalab.storage import atomic
+from gabalab.storage import atomic, user_path
 
 __all__ = ["load_archive", "load_several", "save_archive", "shipped"]
 
 FORMAT = 1
-MOST_BYTES = 2**31  # unpacked; the shipped networks take under 6 MB
 DATA = Path(str(files("gabalab") / "data"))
 
 Built = TypeVar("Built")
@@ -30,7 +29,7 @@ def shipped(kind: str) -> list[str]:
 
 def save_archive(path: str | Path, header: Mapping[str, object], arrays: Mapping[str, NDArray]) -> None:
     written = np.bytes_(json.dumps({"format": FORMAT, **header}))
-    with atomic(Path(path).expanduser()) as partial, partial.open("wb") as file:
+    with atomic(user_path(path)) as partial, partial.open("wb") as file:
         np.savez_compressed(file, allow_pickle=False, header=written, **arrays)
 
 
@@ -40,7 +39,7 @@ def load_archive(
     """`build(name, header, arrays)` for a shipped name or a file."""
     if not isinstance(source, str | Path):
         raise InputError(f"A {kind} must be a name, a path or a loaded {kind}, not a {type(source).__name__}.")
-    path = Path(source).expanduser()
+    path = user_path(source)
     if source in shipped(kind):
         if path.is_file():
             raise InputError(f"{source!r} is both a shipped {kind} and a file here. For the file, write ./{source}")
@@ -48,21 +47,16 @@ def load_archive(
     if not path.is_file():
         names = ", ".join(shipped(kind))
         raise InputError(f"{str(source)!r} is neither a file nor a shipped {kind}. Shipped {kind}s: {names}.")
-    try:
-        with zipfile.ZipFile(path) as archive:
-            if sum(member.file_size for member in archive.infolist()) > MOST_BYTES:
-                raise InputError(f"it unpacks to more than the limit of {MOST_BYTES >> 30} GiB.")
-        with np.load(path, allow_pickle=False) as arrays:
-            header = json.loads(arrays["header"].item())
+    expected = f"a gabalab {kind} file"
+    arrays = read_npz(path, kind=expected)
+    with reading(path, expected):
+        header = json.loads(arrays["header"].item())
+        try:
             if header["format"] != FORMAT:
                 raise InputError(f"it has format {header['format']!r}, and this gabalab reads format {FORMAT}.")
             return build(path.stem, header, arrays)
-    except InputError as error:
-        raise InputError(f"Cannot use the {kind} file {path}: {error}") from None
-    except PermissionError:
-        raise
-    except Exception as error:  # zipfile, zlib, NumPy and json raise a dozen kinds between them
-        raise InputError(f"{path} is truncated, damaged or not a gabalab {kind} file ({error}).") from None
+        except InputError as error:
+            raise InputError(f"Cannot use the {kind} file {path}: {error}") from None
 
 
 def load_several(sources: Any, kind: str, load: Callable[[Any], Any]) -> list:

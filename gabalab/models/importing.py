@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from gabalab.arrays import read_npy, read_npz, read_state_dict
 from gabalab.errors import InputError, unknown
 from gabalab.models.ping import PING, PROJECTIONS, Model, PingNetwork
+from gabalab.storage import user_path
 from gabalab.units import checked, parse
 
 __all__ = ["import_weights"]
@@ -51,7 +52,7 @@ def import_weights(
     if isinstance(source, Mapping):
         arrays, config, name = source, dict[str, object](), "imported"
     else:
-        path = Path(source).expanduser()
+        path = user_path(source)
         (arrays, config), name = _read(path), path.resolve().stem
     weights, clipped = {}, 0
     for key, values in arrays.items():

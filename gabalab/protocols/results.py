@@ -1,6 +1,5 @@
 """Result files: NetCDF with units, and with all that is needed to repeat the study."""
 
-import io
 import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -15,7 +14,7 @@ from gabalab.datasets import Images
 from gabalab.errors import InputError
 from gabalab.models import Control, PingNetwork
 from gabalab.provenance import versions
-from gabalab.storage import atomic, digest
+from gabalab.storage import digest, sealed, user_path
 from gabalab.units import text
 
 __all__ = ["Variable", "dataset", "describe", "gathered", "load_results", "save_results", "settings_of", "stamp"]
@@ -83,19 +82,16 @@ def settings_of(results: xr.Dataset) -> dict:
     return json.loads(results.attrs["settings"])
 
 
-def save_results(results: xr.Dataset, path: Path) -> None:
-    # In memory first: HDF5 does not recover cleanly from a full disk.
-    # With the local lock: `to_netcdf` would ask any open Dask client's scheduler for one.
-    content = io.BytesIO()
-    with xr.backends.H5NetCDFStore.open(content, mode="w", lock=HDF5_LOCK) as store:
+def save_results(results: xr.Dataset, path: str | Path) -> None:
+    """Write `results` as NetCDF, with the checksum that `load_results` asks for."""
+    # Not `to_netcdf`, which would ask any open Dask client's scheduler for a lock.
+    with sealed(user_path(path)) as file, xr.backends.H5NetCDFStore.open(file, mode="w", lock=HDF5_LOCK) as store:
         results.dump_to_store(store)
-    with atomic(path) as partial:
-        partial.write_bytes(content.getbuffer())
 
 
 def load_results(path: str | Path) -> xr.Dataset:
     """Read a `results.nc`, or the one in a folder."""
-    path = Path(path).expanduser()
+    path = user_path(path)
     path = path / "results.nc" if path.is_dir() else path
     if not path.is_file():
         raise InputError(f"There is no result file {path}.")

@@ -1,6 +1,5 @@
 """Run a study in pieces. Each is simulated, reduced to measures and stored, so any run can resume."""
 
-import zipfile
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -19,7 +18,7 @@ from gabalab.cores import core_count
 from gabalab.errors import InputError
 from gabalab.protocols.cluster import connect
 from gabalab.provenance import code_hash
-from gabalab.storage import atomic, digest
+from gabalab.storage import digest, is_sealed, sealed
 
 __all__ = ["Measures", "Piece", "Runner", "stack"]
 
@@ -115,19 +114,16 @@ class Runner:
 
 
 def _load(path: Path | None) -> Measures | None:
-    if path is None:
+    if path is None or not is_sealed(path):
         return None
-    try:
-        with path.open("rb") as file:
-            return dict(np.load(file, allow_pickle=False))
-    except (FileNotFoundError, zipfile.BadZipFile, EOFError, ValueError):
-        return None
+    with np.load(path, allow_pickle=False) as measures:
+        return dict(measures)
 
 
 def _store(path: Path | None, measures: Measures) -> Measures:
     if path is not None:
-        with atomic(path) as unfinished:
-            np.savez(unfinished, allow_pickle=False, **measures)
+        with sealed(path) as file:
+            np.savez(file, allow_pickle=False, **measures)
     return measures
 
 

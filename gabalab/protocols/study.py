@@ -11,10 +11,11 @@ import xarray as xr
 from gabalab.backends import precision_for
 from gabalab.cores import core_count
 from gabalab.errors import InputError
+from gabalab.protocols.folder import REPORT_FILES, clear_report
 from gabalab.protocols.results import load_results, save_results, stamp
 from gabalab.protocols.runner import Runner
 from gabalab.provenance import code_hash
-from gabalab.storage import OVERWRITE, sole_use
+from gabalab.storage import OVERWRITE, clear_partials, sole_use, user_path
 
 __all__ = ["Options", "RunOptions", "Study"]
 
@@ -85,7 +86,7 @@ class Study:
 
         from gabalab.protocols.report import write_report  # Matplotlib is slow to import
 
-        folder = Path(self.out).expanduser()
+        folder = user_path(self.out)
         if folder.exists() and not folder.is_dir():
             raise InputError(f"The output folder {folder} is a file.")
         with sole_use(folder / "results.nc"):
@@ -93,7 +94,12 @@ class Study:
             if results is None:
                 runner = Runner(jobs, folder / PIECES, self.progress, self.scheduler)
                 results = compute(runner).assign_attrs(attributes)
-                save_results(results, folder / "results.nc")
+                # In this order, a full disk leaves the earlier study whole, and a kill never mixes two studies.
+                save_results(results, folder / PIECES / "results.nc")
+                clear_report(folder)
+                (folder / PIECES / "results.nc").replace(folder / "results.nc")
+            for pattern in REPORT_FILES:
+                clear_partials(folder, pattern)
             write_report(results, folder)
             shutil.rmtree(folder / PIECES, ignore_errors=True)
         return results
@@ -104,9 +110,8 @@ def _finished(
 ) -> xr.Dataset | None:
     """This very study's results, if they are already in `folder`. Anything else there is left alone."""
     if not (folder / "results.nc").exists():
-        for path in (folder / "summary.json", folder / "report.html", folder / "results.csv", *folder.glob("figure-*")):
-            if path.exists():
-                raise InputError(f"{folder} already holds other results, such as {path.name}. {OVERWRITE}")
+        for path in (path for pattern in REPORT_FILES for path in folder.glob(pattern)):
+            raise InputError(f"{folder} already holds other results, such as {path.name}. {OVERWRITE}")
         return None
     try:
         results = load_results(folder)

@@ -53,7 +53,7 @@ def cache(built, monkeypatch):
 
 
 def programs(cache):
-    return {path: path.stat().st_mtime_ns for path in cache.iterdir() if path.suffix != ".lock"}
+    return {path: path.stat().st_mtime_ns for path in cache.iterdir() if not path.suffix}
 
 
 def test_one_build_serves_any_weights_pairs_and_constants(cache):
@@ -200,10 +200,12 @@ def test_ctrl_c_stops_the_compiler_and_leaves_nothing(tmp_path, monkeypatch):
     assert not programs(tmp_path / "standalone")
 
 
-def test_what_a_killed_build_left_is_cleared(cache):
+def test_a_damaged_program_is_built_again_and_what_a_killed_build_left_is_cleared(cache):
     (program,) = programs(cache)
     abandoned = cache / f"{program.name}-killed"
     abandoned.mkdir()
-    program.replace(abandoned / "main")
+    damaged = shutil.copy(program, abandoned / "main").read_bytes()[:-1] + b"\xff"  # it would still run
+    program.write_bytes(damaged)
     assert_array_equal(fired(chain()), [0, 1, 2])
     assert list(programs(cache)) == [program]
+    assert program.read_bytes() != damaged

@@ -119,3 +119,20 @@ def test_data_may_have_many_classes_but_not_any_scale(tmp_path):
     assert (images.labels.max(), images.pixels.dtype) == (299, bool)
     with pytest.raises(InputError, match=r"x_train in .* runs from -1 to .*0\. Scale it"):
         load_images("train", tmp_path / "set.npz")
+
+
+def test_an_array_whose_header_is_damaged_is_not_read_in_part(tmp_path):
+    for name, save in (("x_test.npy", np.save), ("set.npz", lambda path, array: np.savez(path, x_test=array))):
+        save(path := tmp_path / name, np.zeros((30, 900), np.uint8))
+        path.write_bytes(path.read_bytes().replace(b"(30, 900)", b"(30, 100)"))
+        with pytest.raises(InputError, match="header does not fit"):
+            load_images("test", path if path.suffix == ".npz" else tmp_path)
+
+
+def test_a_tensor_with_no_data_is_refused(tmp_path):
+    folder = shutil.copytree(CHECKPOINT, tmp_path / "run")
+    with zipfile.ZipFile(CHECKPOINT / "weights.pth") as whole, zipfile.ZipFile(folder / "weights.pth", "w") as emptied:
+        for name in whole.namelist():
+            emptied.writestr(name, b"" if "/data/" in name else whole.read(name))
+    with pytest.raises(InputError, match="has no data"):
+        import_weights(folder)

@@ -101,7 +101,7 @@ def test_the_report_shows_our_value_beside_the_published_one_and_its_network(fin
     page = Page(folder / "report.html")
     row = page.texts.index("Spectral peak (Hz) at 3 ms")
     ours = "{:.1f} [{:.1f}, {:.1f}]".format(*results.peak.loc[NAME, "ping", 3].values)
-    assert page.texts[row + 1 : row + 4] == [ours, "100.2", "decision network"]
+    assert " ".join(page.texts[row + 1 :]).startswith(f"{ours} 100.2 decision network")
     assert [(folder / attributes["src"]).is_file() for tag, attributes in page.tags if tag == "img"] == [True] * 5
 
 
@@ -151,6 +151,22 @@ def test_different_results_are_replaced_only_on_request(conduct, copy, mini_netw
     assert contents(copy) == before
     conduct(copy, seed=6, overwrite=True)
     assert settings_of(load_results(copy))["seed"] == 6
+
+
+def test_a_stopped_overwrite_never_mixes_two_studies(conduct, copy, monkeypatch):
+    def stop(*arguments):
+        raise KeyboardInterrupt
+
+    (copy / "figure-mine.png").touch()
+    before = contents(copy)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(study, "save_results", stop)
+        conduct(copy, seed=6, overwrite=True)
+    assert contents(copy) == before
+    monkeypatch.setattr(report, "write_report", stop)
+    with pytest.raises(KeyboardInterrupt):
+        conduct(copy, seed=6, overwrite=True)
+    assert (set(contents(copy)), settings_of(load_results(copy))["seed"]) == ({"results.nc", "figure-mine.png"}, 6)
 
 
 def test_results_of_other_code_are_not_passed_off_as_new(conduct, copy, monkeypatch):

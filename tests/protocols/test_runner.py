@@ -44,7 +44,7 @@ def test_only_missing_or_damaged_pieces_are_run_again(tmp_path):
     paths = [tmp_path / f"{Piece(square, {'n': n}, 1).key}.npz" for n in range(4)]
     paths[0].unlink()
     paths[1].write_bytes(b"")
-    paths[2].write_bytes(paths[2].read_bytes()[:-30])
+    paths[2].write_bytes(paths[2].read_bytes().replace(b"(1,)", b"(0,)"))
     again = squares(range(4), tmp_path)
     assert calls == [0, 1, 2]
     assert again.keys() == first.keys()

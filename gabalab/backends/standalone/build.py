@@ -15,13 +15,12 @@ from pathlib import Path
 
 import brian2
 from brian2.codegen.cpp_prefs import default_buildopts
-from filelock import FileLock
 
 from gabalab.backends.standalone.blueprint import Blueprint
 from gabalab.backends.standalone.execution import last_lines
 from gabalab.cores import core_count
 from gabalab.errors import SetupError
-from gabalab.storage import cache_folder, digest
+from gabalab.storage import cache_folder, digest, sole_use, writing
 
 __all__ = ["Toolchain", "build", "cpp_toolchain", "generate"]
 
@@ -61,18 +60,33 @@ def build(blueprint: Blueprint, toolchain: Toolchain) -> Path:
     """The program, compiled on all cores unless the cache has it."""
     sources = [Path(__file__).with_name(name).read_bytes() for name in ("project.py", "rounds.h")]
     program = cache_folder("standalone") / digest(blueprint, toolchain, sources)
-    with FileLock(program.with_suffix(".lock")):
-        if not program.exists():
-            for abandoned in program.parent.glob(f"{program.name}-*"):
-                shutil.rmtree(abandoned, ignore_errors=True)
-            with tempfile.TemporaryDirectory(prefix=f"{program.name}-", dir=program.parent) as name:
-                folder = Path(name)
-                generate(blueprint, toolchain, folder)
-                # DEPS lists the headers of each file, which only a second build in one folder would use.
-                make = ["make", "-s", f"-j{core_count(None)}", f"CXX={toolchain.compiler}", "DEPS="]
-                _run("compile", make, folder, toolchain.environment)
-                (folder / "main").replace(program)
+    if not _intact(program):  # asked with no lock, so that a read-only cache serves
+        with sole_use(program, wait=True), writing(program):
+            if not _intact(program):
+                _compile(blueprint, toolchain, program)
     return program
+
+
+def _intact(program: Path) -> bool:
+    """A damaged program may well run, and give other numbers."""
+    try:
+        recorded = program.with_suffix(".hash").read_bytes()
+        return os.access(program, os.X_OK) and recorded == digest(program.read_bytes()).encode()
+    except FileNotFoundError:
+        return False
+
+
+def _compile(blueprint: Blueprint, toolchain: Toolchain, program: Path) -> None:
+    for abandoned in program.parent.glob(f"{program.name}-*"):
+        shutil.rmtree(abandoned, ignore_errors=True)
+    with tempfile.TemporaryDirectory(prefix=f"{program.name}-", dir=program.parent) as name:
+        folder = Path(name)
+        generate(blueprint, toolchain, folder)
+        # DEPS lists the headers of each file, which only a second build in one folder would use.
+        make = ["make", "-s", f"-j{core_count(None)}", f"CXX={toolchain.compiler}", "DEPS="]
+        _run("compile", make, folder, toolchain.environment)
+        program.with_suffix(".hash").write_text(digest((folder / "main").read_bytes()))
+        (folder / "main").replace(program)
 
 
 def generate(blueprint: Blueprint, toolchain: Toolchain, folder: Path) -> None:
@@ -102,4 +116,4 @@ def _run(verb: str, command: Sequence[str], folder: Path, environment: Mapping[s
             process.wait()
             raise
     if process.returncode:
-        raise SetupError(f"Brian2 could not {verb} the network's program:\n{last_lines(output)}")
+        raise SetupError(f"Brian2 could not {verb} the network's program in {folder.parent}:\n{last_lines(output)}")

@@ -86,8 +86,6 @@ def cuda_toolchain(compute_capability: tuple[int, int]) -> Toolchain:
         # CUDA 13 needs C++17. Brian2CUDA's -use_fast_math is left out: it makes % and // inexact in float32.
         f"{backend}.extra_compile_args_nvcc": ["-w", "-std=c++17"],
         "codegen.cpp.extra_compile_args_gcc": [flag.replace("c++11", "c++17") for flag in default_buildopts],
-        # Brian2CUDA does not quote these, and nothing in Python's own folders is needed.
-        **{f"codegen.cpp.{kind}_dirs": [] for kind in ("include", "library", "runtime_library")},
     }
     release = subprocess.run([nvcc, "--version"], capture_output=True, text=True).stdout
     links, environment = _curand(nvcc, host.compiler)

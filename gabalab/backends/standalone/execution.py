@@ -49,7 +49,9 @@ def execute(program: Path, environment: Mapping[str, str]) -> Iterator[Execution
                 [program], stdin=pipe, stdout=pipe, stderr=log, env={**os.environ, **environment}
             )
         except OSError as error:
-            raise SetupError(f"Cannot start {program}: {error.strerror}. Delete it to build anew.") from None
+            raise SetupError(
+                f"Cannot start {program}: {error.strerror}. Set GABALAB_CACHE to a folder where programs may run."
+            ) from None
         try:
             yield Execution(process.stdin, process.stdout)
         except (EOFError, BrokenPipeError):

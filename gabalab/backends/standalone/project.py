@@ -42,6 +42,12 @@ def write_project(blueprint: Blueprint, device_name: str, preferences: Mapping[s
     if on_gpu:
         import_module("brian2cuda")
     prefs.reset_to_defaults()  # a user's preference file would change the program but not its cache key
+    for kind in (
+        "include",
+        "library",
+        "runtime_library",
+    ):  # Python's own folders: not needed, and a $ in one stops make
+        prefs[f"codegen.cpp.{kind}_dirs"] = []
     prefs.update(preferences)
     prefs.core.default_float_dtype = np.dtype(blueprint.precision).type
     prefs.core.stop_on_keyboard_interrupt = False  # Brian2 would end the run early, and report success

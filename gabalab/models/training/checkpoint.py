@@ -1,14 +1,15 @@
 """All that a training run needs to go on from where it stopped."""
 
-import zipfile
+import glob
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gabalab.arrays import read_npz
 from gabalab.errors import InputError
-from gabalab.storage import atomic
+from gabalab.storage import clear_partials, is_sealed, sealed
 
 __all__ = ["Checkpoint"]
 
@@ -28,18 +29,17 @@ class Checkpoint:
 
     def save(self, path: Path) -> None:
         arrays = {f"{group}/{name}": array for group in GROUPS for name, array in getattr(self, group).items()}
-        with atomic(path) as partial, partial.open("wb") as file:
+        clear_partials(path.parent, glob.escape(path.name))
+        with sealed(path) as file:
             np.savez(file, run=self.run, updates=self.updates, accuracies=self.accuracies, **arrays)
 
     @classmethod
     def load(cls, path: Path) -> "Checkpoint":
-        try:
-            with path.open("rb") as file:
-                saved = dict(np.load(file, allow_pickle=False))
-            groups = [
-                {key.partition("/")[2]: array for key, array in saved.items() if key.startswith(f"{group}/")}
-                for group in GROUPS
-            ]
-            return cls(str(saved["run"]), int(saved["updates"]), saved["accuracies"].tolist(), *groups)
-        except (zipfile.BadZipFile, EOFError, ValueError, KeyError, TypeError) as error:
-            raise InputError(f"The checkpoint {path} is damaged ({error}). Delete it to start again.") from None
+        if not is_sealed(path):
+            raise InputError(f"The checkpoint {path} is damaged. Delete it to start again.")
+        saved = read_npz(path)
+        groups = [
+            {key.partition("/")[2]: array for key, array in saved.items() if key.startswith(f"{group}/")}
+            for group in GROUPS
+        ]
+        return cls(str(saved["run"]), int(saved["updates"]), saved["accuracies"].tolist(), *groups)

@@ -11,6 +11,7 @@ from gabalab.models import shipped_networks
 from gabalab.models.ping import PROJECTIONS
 from gabalab.protocols.sweeps.design import Span
 from gabalab.protocols.sweeps.settings import SETTINGS
+from gabalab.storage import user_path
 
 __all__ = ["read_study"]
 
@@ -37,7 +38,7 @@ TYPESET = str.maketrans("\u201c\u201d\u201e\u2018\u2019\u00a0\u202f", '"""\'\'  
 
 def read_study(path: str | Path) -> dict[str, Any]:
     """The keywords for `sweep`. Files that the study names are sought from the study file's folder."""
-    path = Path(path).expanduser()
+    path = user_path(path)
     if not path.is_file():
         raise InputError(f"There is no study file {path}.")
     if path.stat().st_size > MOST_BYTES:
@@ -84,14 +85,14 @@ def _keywords(study: dict[str, Any], folder: Path) -> dict[str, Any]:
                 wanted = ("text in quotes" if kind is str else "a whole number") + ", or a list of such" * several
                 raise InputError(f"{key} must be {wanted}, not {value!r:.80}.")
     if "data" in study:
-        study["data"] = folder / Path(study["data"]).expanduser()
+        study["data"] = folder / user_path(study["data"])
     if "networks" in study:
         study["networks"] = [_network(name, folder) for name in study["networks"]]
     return study
 
 
 def _network(name: str, folder: Path) -> str | Path:
-    return name if name in shipped_networks() else folder / Path(name).expanduser()
+    return name if name in shipped_networks() else folder / user_path(name)
 
 
 def _entries(kind: str, table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, object]]:
