@@ -4,9 +4,11 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from textwrap import shorten
 from typing import TextIO
@@ -22,6 +24,7 @@ MOST_BYTES = 2**28
 PEEK = 200  # rows that decide the separator
 SEPARATORS = ("\t", ";", "|", ",", " ")  # a comma may be a decimal mark, and a space may follow any of the others
 LABELS = ("label", "class", "target")
+LONGEST_LABEL = 200  # characters; every row of an array takes the memory of the longest
 FEWEST_COUNTED = 20  # in fewer rows, a true feature may rise in steps of 1
 
 NUMERAL = re.compile(r"[-+]?(?=[.,]?[0-9])[0-9.,]+([eE][-+]?[0-9]+)?")
@@ -44,13 +47,16 @@ class TextTable:
     decimal: str | None = None
 
     def __contains__(self, name: str) -> bool:
-        return folded(name) in map(folded, self.names)
+        return folded(name) in self._places
 
     def text(self, name: str) -> NDArray[np.str_]:
         """A column that has no empty cell."""
         column = self._column(name)
-        if "" in column:
-            raise self._fault(name, column.index(""), "is empty. Fill it, or drop the row.")
+        for row, cell in enumerate(column):
+            if not cell:
+                raise self._fault(name, row, "is empty. Fill it, or drop the row.")
+            if "\n" in cell or len(cell) > LONGEST_LABEL:
+                raise self._fault(name, row, f"has several lines or over {LONGEST_LABEL} characters. Is a quote open?")
         return np.array(column)
 
     def numbers(self, *names: str) -> NDArray[np.float64]:
@@ -59,7 +65,7 @@ class TextTable:
         for name, column in columns.items():
             for row, cell in enumerate(column):
                 if not NUMERAL.fullmatch(cell):
-                    found = f"holds {cell!r}" if cell else "is empty"
+                    found = f"holds {cell[:LONGEST_LABEL]!r}" if cell else "is empty"
                     raise self._fault(name, row, f"{found}, where a finite number is needed.")
         mark = self._decimal_mark(columns)
         plain = str.maketrans({",": ".", ".": None} if mark == "," else {",": None})
@@ -124,8 +130,15 @@ class TextTable:
             )
         return likely[0]
 
+    @cached_property
+    def _places(self) -> dict[str, list[int]]:
+        places: dict[str, list[int]] = {}
+        for place, name in enumerate(self.names):
+            places.setdefault(folded(name), []).append(place)
+        return places
+
     def _place(self, name: str) -> int:
-        places = [place for place, own in enumerate(self.names) if folded(own) == folded(name)]
+        places = self._places.get(folded(name))
         if not places:
             raise InputError(f"{self.path}: {unknown('column', name, filter(None, self.names))}")
         if len(places) > 1:
@@ -183,27 +196,47 @@ def opened(path: Path, most: int) -> Iterator[TextIO]:
         raise InputError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
 
 
-def parse_table(path: Path, content: str, decimal: str | None = None, skipped: int = 0, naming: str = "") -> TextTable:
-    """The table in `content`, which comes from `path` after `skipped` lines. A row `naming` a column is the header."""
+def parse_table(
+    path: Path,
+    content: str,
+    decimal: str | None = None,
+    skipped: int = 0,
+    is_header: Callable[[list[str]], bool] = lambda _: False,
+    given: Sequence[str] = (),
+) -> TextTable:
+    """The table in `content`, which comes from `path` after `skipped` lines.
+
+    The header is the first row that `is_header`, else the last before the numbers. `given` names take its place.
+    """
     if decimal not in (None, ".", ","):
         raise InputError(f"decimal must be '.' or ',', not {decimal!r}.")
+    if "\0" in content:
+        line = skipped + 1 + content.count("\n", 0, content.index("\0"))
+        raise InputError(f"{path}, line {line} holds zero bytes. The file is damaged, or is not UTF-8 text.")
     separator, width = _layout(path, content)
     rows = _rows(path, content, separator, skipped=skipped)
-    named = [
-        k for k, (_, cells) in enumerate(rows[:PEEK]) if naming and naming in map(folded, cells) and len(cells) >= width
-    ]
-    start = named[0] if named else _header(path, rows, width)
-    names, body = rows[start][1], rows[start + 1 :]
-    body = [(line, cells) for line, cells in body if cells != names and not _is_comment(cells, width)]
+    # NumPy writes a header as a comment.
+    first = [_uncommented(cells) for _, cells in rows[:PEEK]]
+    named = (k for k, cells in enumerate(first) if is_header(cells) and _filled(cells) <= width <= len(cells))
+    if given:
+        data = (k for k, (_, cells) in enumerate(rows) if cells[0][:1] != "#" and any(map(_is_numeral, cells)))
+        start = next((k for k in data if len(rows[k][1]) >= width), len(rows))
+        names, source, body = list(given), "--columns", rows[start:]
+        own = rows[start - 1][1] if start else names
+    else:
+        start = next(chain(named, [-1]))
+        start, names = (start, first[start]) if start >= 0 else (k := _header(path, rows, width), rows[k][1])
+        own, source, body = rows[start][1], f"the header on line {rows[start][0]}", rows[start + 1 :]
+    body = [(line, cells) for line, cells in body if cells != own and not _is_comment(cells, width)]
     if not body:
         raise InputError(f"{path} has a header but no rows.")
-    if len(names) == width - 1 and all(len(cells) == width and cells[-1] for _, cells in body):
+    if not given and len(names) == width - 1 and all(len(cells) == width and cells[-1] for _, cells in body):
         names = ["", *names]  # R leaves out the name of its row numbers
     for line, cells in body:
         if len(cells) < _filled(names) or _filled(cells) > len(names):
             raise InputError(
-                f"{path}, line {line} has {len(cells)} cells, but the header on line {rows[start][0]} has "
-                f"{len(names)}. Remove the line if it is a note, and quote cells that hold {separator!r}."
+                f"{path}, line {line} has {len(cells)} cells, but {source} has {len(names)}. "
+                f"Remove the line if it is a note, and quote cells that hold {separator!r}."
             )
     names = names[: max(_filled(names), *(_filled(cells) for _, cells in body))]
     columns = tuple(zip(*((cells + [""] * len(names))[: len(names)] for _, cells in body), strict=True))
@@ -226,16 +259,22 @@ Rows = list[tuple[int, list[str]]]
 
 def _rows(path: Path, content: str, separator: str, most: int | None = None, skipped: int = 0) -> Rows:
     """The rows that hold something, each with its line."""
-    lines = map(str.strip, io.StringIO(content)) if separator == " " else io.StringIO(content)
-    reader, rows = csv.reader(lines, delimiter=separator, skipinitialspace=True), []
+    lines = (line.strip() + "\n" for line in io.StringIO(content)) if separator == " " else io.StringIO(content)
+    # The empty line at the end is a row of its own, unless a quote is open.
+    reader = csv.reader(chain(lines, ["\n"]), delimiter=separator, skipinitialspace=True)
+    rows: Rows = []
+    line = skipped + 1
     try:
         for cells in reader:
-            if any(cells := [cell.strip() for cell in cells]):
-                rows.append((skipped + reader.line_num, cells))
+            if any(stripped := [cell.strip() for cell in cells]):
+                rows.append((line, stripped))
             if len(rows) == most:
                 break
+            opened_on, line = line, skipped + reader.line_num + 1
     except csv.Error as error:
-        raise InputError(f"{path}, line {skipped + reader.line_num}: a quote may be left open ({error}).") from None
+        raise InputError(f"{path}, line {line}: a quote may be left open ({error}).") from None
+    if cells and most is None:
+        raise InputError(f"{path}, line {opened_on}: a quote is left open.")
     return rows
 
 
@@ -243,6 +282,7 @@ def _layout(path: Path, content: str) -> tuple[str, int]:
     """The first separator that splits most rows with digits alike, and into how many cells."""
     for separator in SEPARATORS:
         rows = [cells for _, cells in _rows(path, content, separator, PEEK)]
+        rows = [cells for cells in rows if cells[0][:1] != "#"] or rows
         counted = [cells for cells in rows if re.search("[0-9]", "".join(cells))] or rows
         widths = Counter(map(len, reversed(counted)))
         if 2 * (len(counted) - widths.pop(1, 0)) >= max(len(counted), 1):
@@ -274,9 +314,13 @@ def _is_comment(cells: list[str], width: int) -> bool:
     return cells[0].startswith("#") and _filled(cells) != width
 
 
+def _uncommented(cells: list[str]) -> list[str]:
+    return cells[1:] if cells[0] == "#" else [cells[0].removeprefix("#").strip(), *cells[1:]]
+
+
 def _filled(cells: list[str]) -> int:
     """The number of cells up to the last that holds something."""
-    return next(count for count in range(len(cells), 0, -1) if cells[count - 1])
+    return next((count for count in range(len(cells), 0, -1) if cells[count - 1]), 0)
 
 
 def folded(name: str) -> str:

@@ -7,6 +7,8 @@ import pynwb
 import pytest
 import quantities as pq
 from brian2 import ms
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from neo import AnalogSignal, Block, Epoch, Event, Segment, SpikeTrain
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -45,7 +47,12 @@ def test_a_table_as_people_save_it_gives_the_clean_result(tmp_path, content):
     ("content", "cause"),
     [
         (CLEAN.replace("time_ms", "Time"), "which unit has the column 'Time'"),
-        (CLEAN.replace("cell", "neuron"), "Unknown column 'cell'"),
+        (CLEAN.replace("cell", "who"), "needs one column cell"),
+        ("t_ms,sender,gid\n1,2,3\n", "needs one column cell, and has: sender, gid"),
+        ("1.5 0\n2.5 1\n", "line 1 holds values.*--columns"),
+        ('time_ms,cell,note\n1,0,"open\n2,1,\n', "line 2: a quote is left open"),
+        ('time_ms,cell\n1,"0\n2,1"\n3,0\n', "line 2: the column 'cell' has several lines"),
+        (CLEAN + "5.5,1,E\0\0\0", "line 6 holds zero bytes"),
         (CLEAN.replace("3.5", "nan"), "line 4"),
         ("time_s,cell\nn/a,unit a\n0.5,unit b\n", "line 2: the column 'time_s' holds 'n/a'"),
         (CLEAN.replace("4.75", "1e9"), "278 hours"),
@@ -68,6 +75,79 @@ def test_a_table_in_parts_reads_as_it_does_whole(tmp_path, monkeypatch, separato
     for fault in (f"x{separator}1", f"7{separator}", separator.join("123")):
         with pytest.raises(InputError, match=r"line 91\b"):
             read(tmp_path, "\n".join([*lines[:90], fault, *lines[90:]]))
+
+
+NEST = "# NEST version: 3.10.0\n# RecordingBackendASCII version: 2\n"
+
+
+@pytest.mark.parametrize(
+    ("content", "selection"),
+    [
+        (NEST + "sender\ttime_ms\n7\t1.500\n2\t4.000\n", {}),
+        (NEST + "sender\ttime_step\ttime_offset\n7\t15\t0.000\n2\t40\t0.000\n", {"time_unit": 0.1 * ms}),
+        ("1.5\t7\n4\t2\n", {"columns": ["time_ms", "cell"]}),
+        ("# time_ms gid\n1.500000e+00 7.000000e+00\n4.000000e+00 2.000000e+00\n", {}),
+        ("Time [ms], Neuron ID\n1.5,7\n4,2\n", {}),
+        ("timestamps population node_ids\n1.5 all 7\n4.0 all 2\n", {"time_unit": ms}),
+        ("who,when\n7,0.0015\n2,0.004\n", {"columns": ["cell", "time_s"]}),
+    ],
+)
+def test_the_tables_of_other_simulators_are_read(tmp_path, content, selection):
+    assert spikes_in(read(tmp_path, content, **selection)) == [(0.0015, "all", "7"), (0.004, "all", "2")]
+
+
+@pytest.mark.parametrize(
+    ("content", "selection", "cause"),
+    [
+        ("1.5 7\n4 2\n", {"columns": ["cell", "time_ms"]}, "looks like a time"),
+        ("1.5 7 0\n4 2 1\n", {"columns": ["time_ms", "cell"]}, "has 3 cells, but --columns has 2"),
+        (CLEAN, {"time_unit": 1000 * ms}, "has the column 'time_ms', but --time-unit"),
+        (CLEAN, {"cells": {"E": range(10), "I": range(1)}}, "cell 10 of E, which is not in --cells"),
+        ("time_s,cell\n1,0\n", {"cells": {"E": range(2), "I": range(1)}}, "cell 0 twice"),
+        (CLEAN, {"cells": {"E": 400}}, "numbers of each population"),
+        (CLEAN, {"cells": {"E": range(10**12)}}, "at most 1,000,000"),
+    ],
+)
+def test_options_that_do_not_fit_the_table_are_refused(tmp_path, content, selection, cause):
+    with pytest.raises(InputError, match=cause):
+        read(tmp_path, content, **selection)
+
+
+def test_tables_are_joined_only_if_their_cells_can_be_told_apart(tmp_path):
+    a, b, c, empty = paths = [tmp_path / name for name in "abcd"]
+    for path, rows in zip(paths, ("0\t1.000\n", "1\t2.000\n", "0\t3.000\n", ""), strict=True):
+        path.write_text(NEST + "sender\ttime_ms\n" + rows)
+    found = read_activity([a, empty, b], Selection(cells={"E": [0, 5], "I": range(1, 3)}))
+    assert (spikes_in(found), found.names.tolist()) == ([(0.001, "E", "0"), (0.002, "I", "1")], ["0", "5", "1", "2"])
+    found = read_activity({"E": [a, b], "I": c}, Selection(cells={"I": range(2), "E": range(2)}))
+    assert spikes_in(found) == [(0.001, "E", "0"), (0.002, "E", "1"), (0.003, "I", "0")]
+    with pytest.raises(InputError, match="The cell 0 is in both"):
+        read_activity([a, b, c])
+    with pytest.raises(InputError, match="lack a population"):
+        read_activity({"E": a, None: b})
+
+
+@settings(max_examples=40, derandomize=True, deadline=None, database=None)
+@given(st.randoms(use_true_random=True))
+def test_a_table_in_any_layout_is_read_as_it_was_written(tmp_path_factory, rng):
+    separator, mark = rng.choice([",.", "\t.", "\t,", " .", ";,", "|.", (", ", "."), ("   ", ".")])
+    number, cell = rng.choice(["{:.2f}", "{:.8e}", "{:g}"]), rng.choice(["{}", "{:.1f}", "{:.18e}", '"{}"'])
+    spikes = [
+        (time / 4, rng.choice(["E", "I", "NA"]), rng.randrange(12))
+        for time in rng.sample(range(1, rng.choice([200, 40_000])), rng.choice([1, 2, 5, 60]))
+    ]
+    order, names = rng.sample(range(3), 3), ("time_ms", "population", rng.choice(["cell", "sender"]))
+    rows = [(number.format(t), p, cell.format(c)) for t, p, c in spikes]
+    lines = [separator.join(row[k].replace(".", mark) for k in order) for row in (names, *rows)]
+    columns = [names[k] for k in order] * (rng.random() < 0.3)
+    lines = rng.choice([[], ["# run 3, seed 1"], NEST.splitlines()]) + lines[bool(columns) :]
+    lines.insert(rng.randrange(len(lines) + 1), rng.choice(["", "#"]))
+    end = rng.choice(["", separator]) + rng.choice(["\n", "\r\n"])
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(table, "FIRST_LINES", rng.choice([20, 1000]))
+        patch.setattr(table, "LINES", 15)
+        found = read(tmp_path_factory.getbasetemp(), end.join(lines), columns=columns)
+    assert spikes_in(found) == sorted((round(t / 1000, 9), p, str(c)) for t, p, c in spikes)
 
 
 def test_labels_that_differ_only_in_their_spaces_are_one(tmp_path):

@@ -80,9 +80,7 @@ class Activity:
         window: tuple[float | None, float | None] = (None, None),
     ) -> Activity:
         """From each trial's times in seconds and cells, in any order. A start or stop in `window` narrows the spans."""
-        edges = np.array(spans, float).reshape(-1, 2)
-        start, stop = window
-        edges = edges.clip(-np.inf if start is None else start, np.inf if stop is None else stop)
+        edges = _narrowed(spans, window)
         kept, left = [], 0
         for (times, cells), (first, last) in zip(trials, edges, strict=True):
             times, cells = _in_order(times, cells)
@@ -114,17 +112,20 @@ class Activity:
         if spans is None:
             edges, note = inferred_spans([times], window)
             return cls.of_trials([(times, cells)], edges, names, populations).noting(note)
-        edges = np.array(spans, float).reshape(-1, 2)
-        edges = edges.clip(-np.inf if window[0] is None else window[0], np.inf if window[1] is None else window[1])
+        edges, stated = _narrowed(spans, window), _narrowed(spans, (None, None))
+        faulty = np.count_nonzero(~(stated[:, 1] > stated[:, 0]))
         edges = edges[edges[:, 1] > edges[:, 0]]
         adjoined = np.isin(edges[:, 1], edges[:, 0])  # a spike between two such trials is the later one's
         cuts = np.searchsorted(times, edges + SLACK * BIN * np.where(adjoined[:, None], -1, (-1, 1)))
         found = cls.of_trials([(times[a:b], cells[a:b]) for a, b in cuts], edges, names, populations)
         left = len(times) - len(found.times)
-        return found.noting(f"Spikes outside the trials are left out: {left:,}." * (left > 0))
+        return found.noting(
+            f"Trials that do not stop after they start are left out: {faulty:,}." * bool(faulty),
+            f"Spikes outside the trials are left out: {left:,}." * (left > 0),
+        )
 
-    def noting(self, note: str) -> Activity:
-        return replace(self, notes=(*self.notes, note)) if note else self
+    def noting(self, *notes: str) -> Activity:
+        return replace(self, notes=(*self.notes, *filter(None, notes)))
 
     def with_fields(self, fields: Sequence[Field]) -> Activity:
         """With a field potential for each trial, provided that each covers its trial."""
@@ -245,8 +246,16 @@ def inferred_spans(
     return spans, note * (None in window)
 
 
+def _narrowed(spans: ArrayLike, window: tuple[float | None, float | None]) -> NDArray[np.float64]:
+    start, stop = window
+    edges = np.array(spans, float).reshape(-1, 2)
+    return edges.clip(-np.inf if start is None else start, np.inf if stop is None else stop)
+
+
 def _in_order(times: NDArray, cells: NDArray) -> tuple[NDArray[np.float64], NDArray[np.int32]]:
     times, cells = np.asarray(times, float), np.asarray(cells, np.int32)
+    if times.shape != cells.shape:
+        raise InputError(f"There are {times.size:,} spike times, but the cells have {cells.size:,} spikes.")
     if not np.isfinite(times).all():
         raise InputError("A spike time is not a finite number.")
     if np.all(times[1:] >= times[:-1]):

@@ -7,15 +7,16 @@ from itertools import pairwise
 import numpy as np
 import quantities as pq
 from brian2 import Quantity, second
-from elephant.signal_processing import butter, hilbert
 from neo import AnalogSignal
 from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter1d
 from scipy.stats import norm, poisson
 
 from gabalab.analysis.activity import BIN, Activity
+from gabalab.analysis.from_elephant import butter, hilbert
 from gabalab.analysis.spectrum import peak_frequency
 from gabalab.analysis.volleys import VolleyRule, Volleys, find_volleys
+from gabalab.spikes import Spikes
 
 __all__ = ["Cycles", "lag", "volley_peaks", "volley_rule"]
 
@@ -53,11 +54,22 @@ def volley_rule(
     return VolleyRule(smoothing, separation, prominence / width, 0.0, 0.0, reach), prominence
 
 
-def volley_peaks(activity: Activity, members: NDArray[np.bool_], rule: VolleyRule) -> list[NDArray[np.int64]]:
-    """The bin of each volley in each trial, counted from the trial's start."""
-    dt = BIN * second
-    found = (find_volleys(activity.spikes(members, trial), dt, rule).peaks[0] for trial in range(len(activity.spans)))
-    return [peaks[peaks >= 0] for peaks in found]
+def volley_peaks(activity: Activity, members: NDArray[np.bool_], rule: VolleyRule) -> list[NDArray[np.float64]]:
+    """The time of each volley in each trial, in bins from the middle of the trial's first."""
+    found, sigma = [], max(float(rule.smoothing) / BIN, 1)
+    for trial, start in enumerate(activity.spans[:, 0]):
+        peaks = find_volleys(activity.spikes(members, trial), BIN * second, rule).peaks[0]
+        if len(peaks := peaks[peaks >= 0].astype(float)):
+            # The spikes around it place a volley within its bin. Whole bins would lower the PPC by 5% at 120 Hz.
+            own = activity.of(trial)
+            offsets = (activity.times[own][members[activity.cells[own]]] - start) / BIN - 0.5
+            nearest = np.searchsorted((peaks[1:] + peaks[:-1]) / 2, offsets)
+            offsets -= peaks[nearest]
+            weights = np.exp(-0.5 * (offsets / sigma) ** 2)
+            moment, total = (np.bincount(nearest, each, len(peaks)) for each in (weights * offsets, weights))
+            peaks += (moment / total.clip(1e-300)).clip(-0.5, 0.5)
+        found.append(peaks)
+    return found
 
 
 @dataclass(frozen=True)
@@ -71,7 +83,7 @@ class Cycles:
     turns: NDArray[np.float64]
 
     @classmethod
-    def of_volleys(cls, activity: Activity, peaks: Sequence[NDArray[np.int64]], frequency: float) -> "Cycles":
+    def of_volleys(cls, activity: Activity, peaks: Sequence[NDArray[np.float64]], frequency: float) -> "Cycles":
         """The phase rises evenly from each volley to the next."""
         turns = np.full(activity.edges[-1], np.nan)
         for (first, last), own in zip(pairwise(activity.edges), peaks, strict=True):
@@ -79,7 +91,7 @@ class Cycles:
                 phase = np.interp(np.arange(last - first), own, np.arange(len(own)), np.nan, np.nan)
                 missed = np.append(np.diff(own) * BIN * frequency > LONGEST_CYCLE, False)
                 turns[first:last] = np.where(missed[np.nan_to_num(phase).astype(int)] & (phase % 1 > 0), np.nan, phase)
-        return cls(peaks, turns)
+        return cls([np.rint(own).astype(np.int64) for own in peaks], turns)
 
     @classmethod
     def of_field(cls, activity: Activity, field: NDArray, frequency: float) -> "Cycles":
@@ -108,12 +120,20 @@ class Cycles:
         return phases
 
     def participation(self, activity: Activity, members: NDArray[np.bool_]) -> tuple[float, float]:
-        """The share of the cells that fire in a cycle, and the share of those that fire more than once."""
+        """The share of the cells that fire in a cycle, and the share of those that fire more than once.
+
+        A cycle beside a missed volley is longer than a period, and is left out.
+        """
         totals = np.zeros(3)
         for trial, peaks in enumerate(self.peaks):
             if len(peaks) > 2:
-                cycles = Volleys(peaks[None], peaks[None], np.ones(1, bool), np.full(1, np.nan))
-                totals += np.ravel(list(vars(cycles.participation(activity.spikes(members, trial))).values()))
+                spikes, bounds = activity.spikes(members, trial), (peaks[:-1] + peaks[1:] + 1) // 2
+                known = np.isfinite(self.turns[activity.edges[trial] + bounds])
+                whole, kept = known[:-1] & known[1:], np.zeros(spikes.counts.shape[1], bool)
+                kept[bounds[0] : bounds[-1]] = whole.repeat(np.diff(bounds))
+                spikes = Spikes(spikes.counts * kept, spikes.cells[kept.repeat(spikes.counts[0])], spikes.size)
+                found = Volleys(peaks[None], peaks[None], np.ones(1, bool), np.full(1, np.nan)).participation(spikes)
+                totals += whole.sum() * spikes.size, found.active[0], found.repeated[0]
         shares = totals[1:] / np.where(totals[:2] > 0, totals[:2], np.nan)
         return shares[0], shares[1]
 

@@ -4,16 +4,19 @@ from itertools import pairwise
 
 import numpy as np
 import quantities as pq
-from elephant import statistics
-from elephant.conversion import BinnedSpikeTrainView
-from elephant.phase_analysis import mean_phase_vector
-from elephant.spectral import welch_coherence, welch_psd
-from elephant.spike_train_correlation import correlation_coefficient
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from scipy.sparse import csr_matrix
 
 from gabalab.analysis.activity import BIN, Activity
+from gabalab.analysis.from_elephant import (
+    BinnedSpikeTrainView,
+    correlation_coefficient,
+    mean_phase_vector,
+    statistics,
+    welch_coherence,
+    welch_psd,
+)
 from gabalab.analysis.rhythmicity import Segments
 
 __all__ = ["PER_CELL", "coherence", "correlations", "per_cell", "spectrogram"]

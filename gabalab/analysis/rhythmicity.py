@@ -1,12 +1,13 @@
 """Whether a signal has a rhythm, and its fundamental frequency.
 
 A rhythm is a peak that stands above the spectrum on both of its sides, so slow changes of rate and volleys at random
-times are none. Its score must beat those of surrogates, whose bins are shuffled within short windows.
+times are none. It also stands above the cells' own spectra, so cells that are regular but independent are none. Its
+score must beat those of surrogates, whose bins are shuffled within short windows.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 
 import numpy as np
 from brian2 import second
@@ -14,11 +15,11 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from scipy.stats import variation
 
-from gabalab.analysis.activity import BIN
+from gabalab.analysis.activity import BIN, Activity
 from gabalab.analysis.spectrum import BAND, power_spectrum
 from gabalab.spikes import Spikes
 
-__all__ = ["Rhythm", "Segments", "find_rhythm", "volley_rhythm"]
+__all__ = ["Rhythm", "Segments", "find_rhythm", "independent_power", "volley_rhythm"]
 
 LONGEST = 1000  # bins in a segment
 SHUFFLED = 200  # bins in a window of a surrogate, which keeps slower changes of rate
@@ -26,6 +27,7 @@ AT_ONCE = 256  # segments, which bounds the memory
 WIDTHS = (0.0, 0.04, 0.08, 0.16)  # half-widths of the peaks that are sought, as shares of their frequency
 SIDES = (0.25, 0.6)  # where the background lies, in the same terms
 HARMONICS = 3
+LEAST_CELLS, DRAWS = 10, 16  # for the spectrum of independent cells; fewer cells are taken as one signal
 SYNCHRONOUS = 4  # times the power of Poisson firing, which cells that are regular but independent do not reach
 LEAST_CYCLES = 3  # in a segment
 # A peak is a harmonic if the lower ones of its series have this score together, and this share of its power.
@@ -75,21 +77,23 @@ def find_rhythm(
     surrogates: int = 99,
     alpha: float = 0.01,
     seed: int = 0,
+    independent: Sequence[NDArray | None] = (),
 ) -> Rhythm:
     """The clearest rhythm in any of `signals`, if its p-value is at most `alpha`.
 
-    They are in bins of 1 ms: spike counts as integers, or a field potential as floats.
+    They are in bins of 1 ms: spike counts as integers, or a field potential as floats. `independent` holds the
+    `independent_power` of each.
     """
     resolution = 1 / (segments.length * BIN)
     candidates = np.arange(max(band[0] / resolution, LEAST_CYCLES), band[1] / resolution + 1e-9, 0.5)
-    signals = [signal for signal in signals if np.ptp(signal)]
-    if not signals or not len(candidates):
+    varying = [(signal, power) for signal, power in zip_longest(signals, independent) if np.ptp(signal)]
+    if not varying or not len(candidates):
         return Rhythm(np.nan, np.nan, np.nan)
     rng = np.random.default_rng(seed)
-    spectra = [_Spectrum(signal, segments) for signal in signals]
+    spectra = [_Spectrum(signal, segments, power) for signal, power in varying]
     scores = np.array([spectrum.scores(candidates) for spectrum in spectra])
     chance = [
-        max(_Spectrum(_shuffled(signal, rng), segments).scores(candidates).max() for signal in signals)
+        max(_Spectrum(_shuffled(signal, rng), segments).scores(candidates).max() for signal, _ in varying)
         for _ in range(surrogates)
     ]
     p_value = _p_value(scores.max(), np.array(chance))
@@ -102,6 +106,19 @@ def find_rhythm(
         return Rhythm(np.nan, np.nan, p_value)
     top, background, _ = spectrum.contrast(np.array(peak), np.array(peak), 0.0)
     return Rhythm(float(peak * resolution), float(top / background), p_value)
+
+
+def independent_power(activity: Activity, members: NDArray[np.bool_], segments: Segments, seed: int) -> NDArray | None:
+    """The spectrum that these cells' count would have if they were independent: the sum of their own spectra.
+
+    That is the mean spectrum when each cell's spikes count with a random sign, which is much faster to find.
+    """
+    own = members[activity.cells]
+    bins, cells = activity.bins[own], activity.cells[own]
+    if np.count_nonzero(np.bincount(cells)) < LEAST_CELLS:
+        return None
+    signs = np.random.default_rng(seed).choice((-1.0, 1.0), (DRAWS, len(members)))
+    return np.mean([segments.power(np.bincount(bins, each[cells], activity.edges[-1])) for each in signs], axis=0)
 
 
 def volley_rhythm(
@@ -131,11 +148,17 @@ def _shuffled(signal: NDArray, rng: np.random.Generator) -> NDArray:
     return np.append(rng.permuted(signal[:whole].reshape(-1, SHUFFLED), axis=1), rng.permutation(signal[whole:]))
 
 
+def _z_score(first: NDArray, a: NDArray, other: NDArray, b: NDArray) -> NDArray:
+    """The signed root of the likelihood ratio for two gamma variables, which are means of `a` and `b` values."""
+    deviance = 2 * ((a + b) * np.log((a * first + b * other) / (a + b)) - a * np.log(first) - b * np.log(other))
+    return np.sign(first - other) * np.sqrt(deviance.clip(0))
+
+
 class _Spectrum:
     """Frequencies are in units of the spectrum's resolution."""
 
-    def __init__(self, signal: NDArray, segments: Segments) -> None:
-        power = segments.power(signal)
+    def __init__(self, signal: NDArray, segments: Segments, independent: NDArray | None = None) -> None:
+        power, self._independent = segments.power(signal), independent
         self.power, self.count = power + 1e-9 * power.mean() + 1e-100, len(segments.starts)
         self._synchronous = SYNCHRONOUS * 2 * BIN * signal.mean() if signal.dtype.kind == "i" else np.inf
         self._bounds, self._area = np.arange(len(power) + 1) - 0.5, np.append(0, self.power.cumsum())
@@ -149,16 +172,17 @@ class _Spectrum:
         # Sharp volleys whose period wanders have harmonics that merge into a plateau, so the dip below them counts.
         plateau = (top > self._synchronous) & (top > above) & (above > below)
         side = np.where(plateau, np.sqrt(below * above), np.maximum(below, above))
-        # The likelihood ratio for two gamma variables. Under a Hann window, every other bin is independent.
-        a, b = (self.count * (0.5 + bins / 2) for bins in (2 * half, far - near))
-        deviance = 2 * ((a + b) * np.log((a * top + b * side) / (a + b)) - a * np.log(top) - b * np.log(side))
         measurable = at + far <= self._bounds[-1]
-        return top, side, measurable * np.sign(top - side) * np.sqrt(deviance.clip(0))
+        return top, side, measurable * _z_score(top, self._values(2 * half), side, self._values(far - near))
 
     def scores(self, candidates: NDArray) -> NDArray:
         """For each width, of a peak alone or with its harmonics; shape (widths, candidates)."""
-        multiples = np.arange(1, HARMONICS + 1)[:, None, None]
-        each = self.contrast(multiples * candidates, candidates, np.array(WIDTHS)[:, None])[2]
+        at, widths = np.arange(1, HARMONICS + 1)[:, None, None] * candidates, np.array(WIDTHS)[:, None]
+        top, _, each = self.contrast(at, candidates, widths)
+        if self._independent is not None:
+            half = np.maximum(widths * candidates, 0.5)
+            apart = self._mean(at - half, at + half, np.append(0, self._independent.cumsum()))
+            each = np.minimum(each, _z_score(top, self._values(2 * half), apart, DRAWS * self._values(2 * half)))
         return np.maximum(each[0], (each[0] > 1) * each.sum(axis=0) / np.sqrt(HARMONICS))
 
     def fundamental(self, peak: float) -> float:
@@ -184,7 +208,13 @@ class _Spectrum:
             at = weights @ frequencies / weights.sum()
         return float(at)
 
-    def _mean(self, low: NDArray, high: NDArray) -> NDArray:
+    def _values(self, bins: NDArray) -> NDArray:
+        """The independent values in a mean over so many bins. Under a Hann window, every other bin is one."""
+        return self.count * (0.5 + bins / 2)
+
+    def _mean(self, low: NDArray, high: NDArray, area: NDArray | None = None) -> NDArray:
+        """Of the power between two frequencies, or of the spectrum whose cumulative sum is `area`."""
+        area = self._area if area is None else area
         low, high = low.clip(0.5, self._bounds[-1] - 0.5), high.clip(1.0, self._bounds[-1])
-        area = np.interp(high, self._bounds, self._area) - np.interp(low, self._bounds, self._area)
-        return np.maximum(area / (high - low), self.power.min())
+        between = np.interp(high, self._bounds, area) - np.interp(low, self._bounds, area)
+        return np.maximum(between / (high - low), self.power.min())

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 import numpy as np
 import quantities as pq
 from brian2 import Quantity, ms
-from elephant.spectral import welch_psd
 from neo import AnalogSignal, SpikeTrain
 from numpy.typing import NDArray
 
+from gabalab.analysis.from_elephant import welch_psd
 from gabalab.errors import InputError
 from gabalab.spikes import Spikes
 from gabalab.units import checked, steps_in, text

@@ -1,5 +1,7 @@
 """Spikes in and out: analyse a recording, export trials, and animate a stream."""
 
+import re
+import sys
 from pathlib import Path
 
 from gabalab.cli.options import Many, given, quantities, quantity
@@ -9,10 +11,13 @@ __all__ = ["analyse", "animate", "export"]
 
 
 def analyse(
-    file: Path,
+    files: list[Path],
     /,
     *,
     out: Path,
+    cells: Many = None,
+    columns: Many = None,
+    time_unit: str | None = None,
     start: str | None = None,
     stop: str | None = None,
     ignore_trials: bool = False,
@@ -36,11 +41,17 @@ def analyse(
 
     Parameters
     ----------
-    file
-        A .nwb or .nix file, a Phy or Kilosort folder, or a table with the columns time_ms (or time_s), cell, and
-        optionally population and trial.
+    files
+        A .nwb or .nix file, a Phy or Kilosort folder, or tables with the columns time_ms (or time_s), cell, and
+        optionally population and trial. E=exc.csv gives a table its population.
     out
         The folder for the results, figures and report.
+    cells
+        Each population's first and last cell, such as: E=1-400 I=401-500. Cells that never fire then count.
+    columns
+        The names of a table's columns in order, if it has no header or an unknown one, such as: time_ms cell.
+    time_unit
+        Of a table's times, if their column does not say: ms, s, or the length of a step, such as 0.1ms.
     start
         Of the part to analyse, on the recording's clock and with a unit, such as 10s.
     stop
@@ -79,19 +90,37 @@ def analyse(
         Replace different results that are already in the folder.
     """
     from gabalab import protocols
+    from gabalab.protocols.results import settings_of
     from gabalab.units import UNITS, parse
 
-    edges = {name: parse(f"--{name}", value, UNITS["ms"]) for name, value in given(start=start, stop=stop).items()}
+    times = given(start=start, stop=stop, time_unit=f"1{time_unit}" if time_unit in UNITS else time_unit)
     written = given(smoothing=smoothing, separation=separation, correlation_bin=correlation_bin)
-    protocols.analyse(
-        file,
-        **edges,
+    sources: dict[str | None, list[Path]] = {}
+    for file in files:
+        named = None if file.exists() else re.fullmatch(r"([^=/]+)=(.+)", str(file))
+        sources.setdefault(named[1] if named else None, []).append(Path(named[2]) if named else file)
+    results = protocols.analyse(
+        sources,
+        **{name: parse(f"--{name.replace('_', '-')}", value, UNITS["ms"]) for name, value in times.items()},
+        **given(columns=columns, cells=cells and _ranges(cells)),
         **{name: quantity(f"--{name.replace('_', '-')}", value, "ms") for name, value in written.items()},
         **given(band=quantities("--band", band, "Hz"), excitatory=excitatory, inhibitory=inhibitory),
         **given(ignore_trials=ignore_trials, lfp=lfp, channel=channel, decimal=decimal, cycles=cycles),
         **given(surrogates=surrogates, alpha=alpha, prominence=prominence, seed=seed, out=out, overwrite=overwrite),
     )
+    for note in settings_of(results)["notes"]:
+        print(note, file=sys.stderr)
     print(out / "report.html")
+
+
+def _ranges(written: list[str]) -> dict[str, range]:
+    ranges = {}
+    for entry in written:
+        match = re.fullmatch(r"(.+)=([0-9]{1,18})-([0-9]{1,18})", entry)
+        if not match or match[1] in ranges or int(match[2]) > int(match[3]):
+            raise InputError(f"--cells takes NAME=FIRST-LAST once for each population, such as E=1-400, not {entry!r}.")
+        ranges[match[1]] = range(int(match[2]), int(match[3]) + 1)
+    return ranges
 
 
 def export(

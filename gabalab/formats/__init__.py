@@ -1,6 +1,6 @@
 """Spikes in the field's formats: NWB, NIX, Phy folders, tables, Neo objects and Brian2 monitors."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from importlib import import_module
 from importlib.util import find_spec
@@ -13,36 +13,53 @@ from gabalab.analysis.activity import Activity
 from gabalab.errors import GabalabError, InputError, SetupError
 from gabalab.formats.objects import from_objects
 from gabalab.formats.phy import read_phy
+from gabalab.formats.roster import with_cells
 from gabalab.formats.selection import Selection
-from gabalab.formats.table import read_spike_table
+from gabalab.formats.table import read_spike_tables
 from gabalab.storage import OVERWRITE, atomic
 
-__all__ = ["Selection", "check_output", "read_activity", "read_block", "write_block"]
+__all__ = ["Selection", "check_output", "files_of", "read_activity", "read_block", "write_block"]
 
 LIBRARIES = {".nwb": "pynwb", ".nix": "nixio"}
 OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".mat", ".npy", ".npz", ".h5", ".hdf5", ".nc", ".pkl", ".gz", ".zip")
 
 
 def read_activity(source: object, selection: Selection | None = None) -> Activity:
-    """The spikes in a file, a Phy folder, Neo objects or Brian2 monitors."""
+    """The spikes in a file, several tables, a Phy folder, Neo objects or Brian2 monitors."""
     selection = selection or Selection()
-    if not isinstance(source, str | Path):
-        return source if isinstance(source, Activity) and selection == Selection() else from_objects(source, selection)
-    path = Path(source).expanduser()
-    if not path.exists():
-        raise InputError(f"There is no file or folder {path}.")
-    if path.suffix.lower() in LIBRARIES:
-        with _reading(path):
-            return _format(path).read_activity(path, selection)
-    if selection.lfp is not None:
-        raise InputError(f"{path} has no LFP to choose. NWB and NIX files may have one.")
-    if path.is_dir():
-        with _reading(path):
-            return read_phy(path, selection)
-    if path.suffix.lower() in OTHER_FORMATS:
-        raise InputError(f"Cannot read {path}. Give a CSV table, a .nwb or .nix file, or the folder of a Phy sorting.")
-    with _reading(path):
-        return read_spike_table(path, selection)
+    if isinstance(source, Activity) and selection == Selection():
+        return source
+    files = files_of(source)
+    for _, path in files:
+        if not path.exists():
+            raise InputError(f"There is no file or folder {path}.")
+        if path.is_file() and path.suffix.lower() in OTHER_FORMATS:
+            raise InputError(f"Cannot read {path}. Give text tables, a .nwb or .nix file, or a Phy folder.")
+    others = [path for _, path in files if path.is_dir() or path.suffix.lower() in LIBRARIES]
+    if others and files != [(None, others[0])]:
+        raise InputError(f"Give {others[0]} alone. Only tables can be joined, or given a population.")
+    if (others or not files) and (selection.columns or selection.time_unit is not None):
+        raise InputError("Only a table takes --columns and --time-unit.")
+    if not files:
+        activity = from_objects(source, selection)
+    elif others and others[0].suffix.lower() in LIBRARIES:
+        with _reading(others[0]):
+            activity = _format(others[0]).read_activity(others[0], selection)
+    elif selection.lfp is not None:
+        raise InputError(f"{files[0][1]} has no LFP to choose. NWB and NIX files may have one.")
+    else:
+        with _reading(*(path for _, path in files)):
+            activity = read_phy(others[0], selection) if others else read_spike_tables(files, selection)
+    return activity if selection.cells is None else with_cells(activity, selection.cells)
+
+
+def files_of(source: object) -> list[tuple[str | None, Path]]:
+    """Each file and its population, of a path, a list of them, or a dictionary of either. Objects have none."""
+    groups = source.items() if isinstance(source, Mapping) else [(None, source)]
+    files = [(name, path) for name, own in groups for path in (own if isinstance(own, list | tuple) else [own])]
+    if not all(isinstance(path, str | Path) for _, path in files):
+        return []
+    return [(name if name is None else str(name), Path(path).expanduser()) for name, path in files]
 
 
 def read_block(path: str | Path) -> Block:
@@ -79,12 +96,13 @@ def _format(path: Path) -> ModuleType:
 
 
 @contextmanager
-def _reading(path: Path) -> Iterator[None]:
+def _reading(*paths: Path) -> Iterator[None]:
     """Name the file in any error."""
+    path = ", ".join(map(str, paths))
     try:
         yield
     except InputError as error:
-        raise (error if str(path) in str(error) else InputError(f"{path}: {error}")) from None
+        raise (error if any(str(one) in str(error) for one in paths) else InputError(f"{path}: {error}")) from None
     except (GabalabError, MemoryError, PermissionError, FileNotFoundError):
         raise
     except Exception as error:  # HDF5, NWB and NIX have many errors, with no common base

@@ -22,7 +22,9 @@ def read_phy(folder: Path, selection: Selection) -> Activity:
     sorted_by = "spike_clusters.npy" if (folder / "spike_clusters.npy").exists() else "spike_templates.npy"
     for name in ("spike_times.npy", "params.py", sorted_by):
         if not (folder / name).is_file():
-            raise InputError(f"{folder} is not a Phy or Kilosort folder: it has no {name}.")
+            raise InputError(
+                f"{folder} is not a Phy or Kilosort folder: it has no {name}. For tables, give the files themselves."
+            )
     stated = re.search(rb"^sample_rate\s*=\s*([0-9.eE+]+)\s*(#.*)?$", (folder / "params.py").read_bytes(), re.MULTILINE)
     if not stated or not float(stated[1]):
         raise InputError(f"{folder / 'params.py'} needs a line such as: sample_rate = 30000.0")

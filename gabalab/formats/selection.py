@@ -1,6 +1,6 @@
 """What to take from a recording."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from brian2 import Quantity, ms
@@ -23,6 +23,9 @@ class Selection:
     lfp: str | None = None
     channel: int = 0
     decimal: str | None = None
+    columns: Sequence[str] = ()
+    time_unit: Quantity | None = None
+    cells: Mapping[str, Sequence[int]] | None = None
 
     def __post_init__(self) -> None:
         for name, value in (("start", self.start), ("stop", self.stop)):
@@ -31,6 +34,10 @@ class Selection:
         if self.start is not None and self.stop is not None and self.stop <= self.start:
             raise InputError(f"stop must come after start, {text(self.start)}, not at {text(self.stop)}.")
         whole("channel", self.channel, 0)
+        if self.time_unit is not None and checked("time_unit", self.time_unit, ms, "positive").ndim:
+            raise InputError("time_unit must be one time.")
+        if isinstance(self.columns, str) or not all(isinstance(name, str) and name for name in self.columns):
+            raise InputError("columns must be a list of names, such as time_ms and cell.")
 
     @property
     def window(self) -> tuple[float | None, float | None]:

@@ -1,4 +1,7 @@
+import importlib
 import json
+import sys
+import warnings
 
 import numpy as np
 import pytest
@@ -12,9 +15,10 @@ from elephant.sta import spike_field_coherence
 from neo import AnalogSignal, Segment, SpikeTrain
 from numpy.testing import assert_allclose
 
+from gabalab.analysis import from_elephant
 from gabalab.cli import main
 from gabalab.errors import InputError
-from gabalab.protocols import analyse
+from gabalab.protocols import analyse, load_results
 
 START, LAG = 1000.0, 0.004
 
@@ -100,6 +104,46 @@ def test_default_thresholds_find_sparse_volleys_and_can_be_raised():
     assert analyse(activity, separation=50 * ms).sizes["volley"] < 76
 
 
+def test_regular_cells_have_a_rhythm_only_if_they_keep_in_step():
+    rng = np.random.default_rng(4)
+    beats, cells = np.tile(np.arange(-20, 120) / 50, (30, 1)), np.arange(30).repeat(140)
+    slips = 2e-3 * rng.standard_normal(beats.shape)
+    apart = beats + slips.cumsum(axis=1) + rng.uniform(0, 0.02, (30, 1))
+    assert np.isnan(analyse(synthetic.activity_of(apart.ravel(), cells, 2)).peak)
+    assert float(analyse(synthetic.activity_of((beats + slips).ravel(), cells, 2)).peak) == pytest.approx(50, rel=0.01)
+
+
+def test_neither_missed_volleys_nor_bins_bias_the_measures_of_a_cycle():
+    """At 110 Hz, a fifth of the E cells fire in each cycle, and the I cells miss one in seven."""
+    rng = np.random.default_rng(5)
+    cycle, cells = np.nonzero(rng.random((220, 60)) < np.repeat([0.2, 1], [40, 20]))
+    kept = (cells < 40) | (cycle % 7 > 0)
+    found = analyse(segment((cycle[kept] + 0.5) / 110 + 2e-4 * rng.standard_normal(kept.sum()), cells[kept], 2.01))
+    assert_allclose(found.participation, [0.2, 1], atol=0.015)
+    assert float(found.ppc.mean()) == pytest.approx(np.exp(-((2 * np.pi * 110 * 2e-4) ** 2)), abs=0.005)
+
+
+def test_the_command_joins_tables_and_counts_cells_that_never_fire(tmp_path, monkeypatch):
+    monkeypatch.setattr("gabalab.protocols.report.write_report", lambda *_, **__: None)
+    files = []
+    for name, cells, delay in (("E", (0, 1, 2), 0), ("I", (0, 1), 20)):
+        (tmp_path / name).write_text("".join(f"{c} {t + delay}\n" for t in range(103, 9000, 253) for c in cells))
+        files.append(f"{name}={tmp_path / name}")
+    options = "--columns cell time --time-unit 0.1ms --cells E=0-9 I=0-1 --out".split()
+    assert main(["analyse", *files, *options, str(tmp_path / "out")]) == 0
+    found = load_results(tmp_path / "out")
+    assert_allclose([found.peak, *found.participation], [1e4 / 253, 0.3, 1], rtol=0.01)
+
+
+def test_importing_elephant_leaves_the_warning_filters_alone(monkeypatch):
+    for name in ("elephant", "elephant.spade"):  # the one that sets a filter
+        monkeypatch.delitem(sys.modules, name)
+    warnings.resetwarnings()
+    importlib.reload(from_elephant)
+    assert "elephant.spade" in sys.modules
+    assert not warnings.filters
+
+
 def test_the_command_writes_a_report_in_which_names_stay_text(tmp_path):
     times, cells = synthetic.poisson(np.random.default_rng(3), 10, 2, 10)
     rows = "".join(f"{1e3 * time:.2f},{cell},<b>$x\n" for time, cell in zip(times, cells, strict=True))
@@ -107,7 +151,8 @@ def test_the_command_writes_a_report_in_which_names_stay_text(tmp_path):
     command = ["analyse", str(tmp_path / "spikes.csv"), "--out", str(tmp_path / "out"), "--start", "0s", "--stop", "2s"]
     assert main(command) == 0
     summary = json.loads((tmp_path / "out" / "summary.json").read_text())
-    assert (summary["peak_hz"], summary["volleys"], summary["notes"]) == (None, 0, [])
+    assert (summary["peak_hz"], summary["volleys"]) == (None, 0)
+    assert "only cells that fire" in summary["notes"][0]
     assert summary["populations"]["<b>$x"]["rate_hz"] == pytest.approx(len(times) / 20)
     assert "<b>" not in (tmp_path / "out" / "report.html").read_text()
     assert main([*command, "--seed", "1"]) == 1  # other results are there

@@ -1,6 +1,6 @@
 """Analyse a recording: its firing, its rhythm if it has one, and its volleys and cycles."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from gabalab.analysis.activity import BIN, Activity
 from gabalab.analysis.spectrum import BAND
 from gabalab.analysis.volleys import VolleyRule
 from gabalab.errors import InputError, unknown
-from gabalab.formats import Selection, read_activity
+from gabalab.formats import Selection, files_of, read_activity
 from gabalab.protocols.recording.measures import Method, measure
 from gabalab.protocols.study import Study
 from gabalab.storage import digest
@@ -36,6 +36,9 @@ def analyse(
     lfp: str | None = None,
     channel: int = 0,
     decimal: str | None = None,
+    columns: Sequence[str] = (),
+    time_unit: Quantity | None = None,
+    cells: Mapping[str, Sequence[int]] | None = None,
     excitatory: str | Sequence[str] | None = None,
     inhibitory: str | Sequence[str] | None = None,
     band: Quantity = BAND * Hz,
@@ -54,11 +57,15 @@ def analyse(
 
     Parameters
     ----------
-    source : a table, a NWB or NIX file, a Phy folder, Neo objects, or Brian2 spike monitors
+    source : a table, a NWB or NIX file, a Phy folder, Neo objects, or Brian2 spike monitors. Several tables are a
+        list, or a dictionary by population.
     start, stop : the part to analyse, on the recording's own clock. They are exact edges for a source that has none.
     ignore_trials : take the whole of a table or a NWB file as one trial
     lfp, channel : the signal to take as the LFP (default: the first with "lfp" in its name), and its channel
     decimal : a table's decimal mark, "." or ","; by default the numbers decide
+    columns : the names of a table's columns in order, if it has no header or an unknown one
+    time_unit : of a table's times, if their column does not say; a step's length, if they count steps
+    cells : the numbers of each population's cells, with those that never fire, such as `{"E": range(400)}`
     excitatory, inhibitory : the populations that are E and I. Default: those with a usual name, such as "E" or "inh".
     band : the lowest and highest frequency of a rhythm
     surrogates, alpha : a rhythm is reported if its p-value against so many surrogates is at most `alpha`
@@ -86,7 +93,8 @@ def analyse(
         prominence = float(checked("prominence", prominence, 1.0, "positive"))
     width, seed = steps_in("correlation_bin", correlation_bin, BIN * second), whole("seed", seed, 0)
 
-    activity = read_activity(source, Selection(start, stop, ignore_trials, lfp, channel, decimal))
+    selection = Selection(start, stop, ignore_trials, lfp, channel, decimal, columns, time_unit, cells)
+    activity, files = read_activity(source, selection), [path.resolve().name for _, path in files_of(source)]
     if (grain := activity.grain) > 1 and limits[1] > 500 / grain:
         if activity.has_doubles:  # otherwise the grid may be that of a perfect rhythm
             raise InputError(
@@ -117,7 +125,7 @@ def analyse(
         seed=seed,
     )
     settings = {
-        "source": Path(source).resolve().name if isinstance(source, str | Path) else type(source).__name__,
+        "source": files[0] + f" and {len(files) - 1} more" * (len(files) > 1) if files else type(source).__name__,
         "data_hash": digest(activity),
         "notes": list(activity.notes),
         **vars(method) | {name: text(value) for name, value in times.items()},

@@ -1,5 +1,6 @@
 """What is measured in a recording."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from gabalab.analysis import firing
 from gabalab.analysis.activity import BIN, Activity
 from gabalab.analysis.cycles import Cycles, lag, volley_peaks, volley_rule
-from gabalab.analysis.rhythmicity import Rhythm, Segments, find_rhythm, volley_rhythm
+from gabalab.analysis.rhythmicity import Rhythm, Segments, find_rhythm, independent_power, volley_rhythm
 from gabalab.analysis.volleys import VolleyRule
 from gabalab.protocols.results import Variable, dataset
 
@@ -46,8 +47,8 @@ class Method:
     correlation_bin_ms: int
     seed: int
 
-    def rhythm(self, signals: list[NDArray], segments: Segments) -> Rhythm:
-        return find_rhythm(signals, segments, self.band, self.surrogates, self.alpha, self.seed)
+    def rhythm(self, signals: list[NDArray], segments: Segments, independent: Sequence[NDArray | None] = ()) -> Rhythm:
+        return find_rhythm(signals, segments, self.band, self.surrogates, self.alpha, self.seed, independent)
 
 
 def measure(activity: Activity, method: Method) -> xr.Dataset:
@@ -57,7 +58,8 @@ def measure(activity: Activity, method: Method) -> xr.Dataset:
     # E and I are kept apart: pooled, they could cancel at the rhythm and add at its harmonic.
     groups = [activity.counts(members) for members in (exc, inh, rest)]
     segments = Segments.within(activity.edges, activity.usual_length)
-    rhythm = method.rhythm(groups, segments)
+    independent = [independent_power(activity, members, segments, method.seed) for members in (exc, inh, rest)]
+    rhythm = method.rhythm(groups, segments, independent)
     field = activity.field() if activity.fields else None
     in_field = method.rhythm([] if field is None else [field], segments)
 
