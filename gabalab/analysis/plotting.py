@@ -5,17 +5,41 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter, StrMethodFormatter
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+from matplotlib.ticker import Formatter, LogLocator, NullFormatter, StrMethodFormatter
 from matplotlib.typing import ColorType, LineStyleType
 from numpy.typing import ArrayLike
 
-__all__ = ["COLOURS", "LINES", "STYLE", "accuracy_axis", "band", "edges", "label", "log_axis", "panels", "percent_axis"]
+__all__ = [
+    "CHANCE",
+    "COLOURS",
+    "LINES",
+    "MARKERS",
+    "POPULATIONS",
+    "STYLE",
+    "accuracy_axis",
+    "band",
+    "edges",
+    "entry",
+    "label",
+    "legend",
+    "log_axis",
+    "panels",
+    "percent_axis",
+    "points_axis",
+]
 
-# Okabe and Ito's palette, which colour-blind readers can tell apart.
+# Okabe and Ito's palette, which colour-blind readers can tell apart. Markers or lines repeat what it says.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 LINES: tuple[LineStyleType, ...] = ("-", "--", ":", "-.")
+MARKERS = "os^DvP*"
+POPULATIONS = {"e": "black", "i": COLOURS[1]}
+CHANCE: dict[str, Any] = {"color": "grey", "linestyle": ":", "linewidth": 0.8, "label": "chance"}
+LEGEND_WIDTH = 14  # characters an inch; an entry's mark and gaps take eight
 
 STYLE: dict[Any, Any] = {
     "axes.spines.right": False,
@@ -42,8 +66,25 @@ def panels(
 def band(axes: Axes, x: ArrayLike, statistic: xr.DataArray, colour: ColorType, **line: Any) -> None:
     """An estimate as a line, shaded over its interval."""
     estimate, low, high = statistic.transpose("statistic", ...).values
-    axes.fill_between(np.asarray(x), low, high, color=colour, alpha=0.2, linewidth=0)
+    width = 5 if np.isfinite(estimate).sum() == 1 else 0  # a single point's interval has no area
+    axes.fill_between(np.asarray(x), low, high, color=colour, alpha=0.2, linewidth=width)
     axes.plot(np.asarray(x), estimate, color=colour, **line)
+
+
+def entry(**line: Any) -> Line2D:
+    """A line that stands only in a legend."""
+    return Line2D([], [], **line)
+
+
+def legend(figure: Figure, entries: Sequence[Artist], bands: bool = True, title: str | None = None) -> None:
+    """One legend above the panels, in as many rows as it needs, which also says what the `bands` are."""
+    entries = [*entries, *[Patch(color="grey", alpha=0.3, linewidth=0, label="95% interval")] * bands]
+    widths = [len(str(one.get_label())) + 8 for one in entries]
+    for rows in range(1, len(entries) + 1):
+        columns = -(-len(entries) // rows)
+        if sum(map(max, np.array_split(widths, columns))) <= LEGEND_WIDTH * figure.get_figwidth():
+            break
+    figure.legend(handles=entries, loc="outside upper center", ncols=columns, title=title)
 
 
 def edges(centres: np.ndarray, log: bool) -> np.ndarray:
@@ -61,12 +102,23 @@ def label(variable: xr.DataArray) -> str:
 
 def percent_axis(axes: Axes) -> None:
     """Write the shares along the y axis as percentages."""
-    axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    axes.yaxis.set_major_formatter(lambda share, _: _hundredths(share) + "%")
+
+
+def points_axis(axes: Axes) -> None:
+    """Write the differences of shares along the y axis in percentage points, with a line at 0."""
+    axes.axhline(0, color="grey", linewidth=0.6)
+    axes.yaxis.set_major_formatter(lambda share, _: _hundredths(share))
+
+
+def _hundredths(share: float) -> str:
+    """With all the decimals that it has: a tick at 2.5% must not read 2%."""
+    return Formatter.fix_minus(f"{round(100 * share, 9) + 0:g}")
 
 
 def accuracy_axis(axes: Axes, chance: float) -> None:
     """Show the y axis from 0 to 100%, with a dotted line at chance."""
-    axes.axhline(chance, color="grey", linestyle=":", linewidth=0.8)
+    axes.axhline(chance, **CHANCE).set_label(None)
     axes.set_ylim(-0.02, 1.02)
     percent_axis(axes)
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 import xarray as xr
 
-__all__ = ["cell", "key", "plain", "statistics"]
+__all__ = ["cell", "key", "plain", "points", "statistics"]
 
 
 def cell(statistic: xr.DataArray | xr.Variable | np.ndarray, digits: int = 1, percent: bool = False) -> str:
@@ -16,6 +16,11 @@ def cell(statistic: xr.DataArray | xr.Variable | np.ndarray, digits: int = 1, pe
     if numbers[0] == "none":
         return "none"
     return numbers[0] + sign + (" [{}, {}]".format(*numbers[1:]) if len(numbers) > 1 else "")
+
+
+def points(difference: xr.DataArray | xr.Variable | np.ndarray, digits: int = 1) -> str:
+    """A difference of two shares as text, in percentage points."""
+    return cell(100 * np.asarray(difference), digits)
 
 
 def key(variable: xr.DataArray) -> str:

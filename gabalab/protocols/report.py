@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
@@ -14,6 +13,7 @@ from matplotlib.figure import Figure
 
 from gabalab.analysis.plotting import STYLE
 from gabalab.errors import unknown
+from gabalab.protocols.folder import clear_report
 from gabalab.protocols.formatting import plain
 from gabalab.protocols.results import settings_of
 from gabalab.storage import atomic
@@ -36,6 +36,12 @@ REPORTS = {
     "shunt-precision": "gabalab.protocols.shunt.precision_report",
     "shunt-learning": "gabalab.protocols.shunt.learning_report",
     "gamma-rce": "gabalab.protocols.shunt.gamma_report",
+}
+
+FILES = {
+    "results.nc": "every value with its unit, as NetCDF",
+    "results.csv": "one row for each point",
+    "summary.json": "the statistics and the settings",
 }
 
 
@@ -62,6 +68,8 @@ class Report:
     tables: Sequence[Table]
     summary: Mapping[str, object]
     csv: str | None = None  # the content of results.csv
+    main: Table | None = None  # the main result, in a few rows at the top of the page
+    intervals: str = ""  # what bands and brackets mean
 
 
 def write_report(results: xr.Dataset, folder: str | Path) -> Path:
@@ -71,32 +79,33 @@ def write_report(results: xr.Dataset, folder: str | Path) -> Path:
         raise unknown("protocol with a report", protocol, REPORTS)
     with rc_context(STYLE):
         report: Report = import_module(REPORTS[protocol]).report(results)
+        clear_report(folder)
         for picture in report.pictures:
-            for suffix, metadata in ((".png", {}), (".pdf", {"CreationDate": None})):
-                with atomic(folder / f"{picture.name}{suffix}") as partial:
-                    picture.figure.savefig(partial, metadata=metadata)
+            _save(picture, folder)
     names = [picture.name for picture in report.pictures]
-    _remove_figures(folder, kept=names)
     if report.csv is not None:
-        with atomic(folder / "results.csv") as partial:
-            partial.write_text(report.csv, encoding="utf-8", newline="")
+        _write(folder / "results.csv", report.csv)
     provenance = {"figures": names, "settings": settings_of(results), "versions": json.loads(results.attrs["versions"])}
     summary = json.dumps(plain({"protocol": protocol, **report.summary, **provenance}), indent=1, allow_nan=False)
+    _write(folder / "summary.json", summary + "\n")
+    files = {name: content for name, content in FILES.items() if (folder / name).is_file()}
     pages = jinja2.Environment(loader=jinja2.PackageLoader("gabalab", "data"), autoescape=True)
-    page = pages.get_template("report.html").render(report=report, provenance=json.dumps(provenance, indent=1))
-    for name, content in (("summary.json", summary), ("report.html", page)):
-        with atomic(folder / name) as partial:
-            partial.write_text(content + "\n", encoding="utf-8")
+    page = pages.get_template("report.html")
+    _write(folder / "report.html", page.render(report=report, files=files, provenance=json.dumps(provenance, indent=1)))
     return folder / "report.html"
 
 
-def _remove_figures(folder: Path, kept: Sequence[str]) -> None:
-    """Remove the figures and CSV of the results that are being replaced. Their summary names them; other files stay."""
-    with suppress(OSError, ValueError, KeyError, TypeError):
-        summary = json.loads((folder / "summary.json").read_bytes())
-        stale = set(summary["figures"]) - set(kept)
-        if summary["protocol"] == "sweep":
-            (folder / "results.csv").unlink(missing_ok=True)
-        for path in folder.glob("figure-*"):
-            if path.stem in stale and path.suffix in (".png", ".pdf"):
-                path.unlink()
+def _write(path: Path, content: str) -> None:
+    with atomic(path) as partial:
+        partial.write_text(content, encoding="utf-8", newline="")
+
+
+def _save(picture: Picture, folder: Path) -> None:
+    figure = picture.figure
+    if layout := figure.get_layout_engine():  # `savefig` would solve it, and draw twice, for each format
+        figure.set_dpi(STYLE["savefig.dpi"])
+        layout.execute(figure)
+        figure.set_layout_engine(None)
+    for suffix, metadata in ((".png", {}), (".pdf", {"CreationDate": None})):
+        with atomic(folder / f"{picture.name}{suffix}") as partial:
+            figure.savefig(partial, metadata=metadata)

@@ -7,40 +7,52 @@ from typing import Any
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
-from matplotlib.colors import LogNorm
+from matplotlib.colors import LinearSegmentedColormap, LogNorm
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
-from gabalab.analysis.plotting import COLOURS, LINES, band, log_axis, panels, percent_axis
+from gabalab.analysis.plotting import COLOURS, LINES, MARKERS, band, entry, legend, log_axis, panels, percent_axis
 from gabalab.protocols.results import settings_of
 
-__all__ = ["plot_cost", "plot_decisions", "plot_dynamics", "plot_score_by_time", "plot_score_by_volley"]
+__all__ = [
+    "CONDITIONS",
+    "decay_axis",
+    "plot_cost",
+    "plot_decisions",
+    "plot_dynamics",
+    "plot_score_by_time",
+    "plot_score_by_volley",
+]
 
 CONDITIONS = {"ping": "PING", "constant-charge": "constant inhibitory charge", "loop-off": "loop off"}
 GROUPS = {"below 30 Hz": (0, 30), "30 to 60 Hz": (30, 60), "60 Hz and above": (60, np.inf)}
-GROUP_COLOURS = (COLOURS[4], COLOURS[3], COLOURS[6])
-DECAY = "Inhibitory decay (ms)"
-FREQUENCY = "Volley frequency (Hz)"
+GROUP_LINES = ((COLOURS[4], "-"), (COLOURS[0], "--"), ("black", "-"), ("grey", ":"))  # the last has no rhythm
+BACKING = {"color": "white", "alpha": 0.7, "pad": 0}
+TRIALS = LinearSegmentedColormap.from_list("trials", ["0.93", "0.5"])  # light, so that lines show on it
 
 
 def plot_dynamics(results: xr.Dataset, figure: Figure | None = None) -> Figure:
     """Figure 1: spectral peak, E participation and E rate against decay."""
-    figure, (peak, participation, rate) = panels(figure, 1, 3, 3.5)
+    figure, (peak, participation, rate) = panels(figure, 1, 3, 3.7)
     for curve, colour, line in _curves(results):
         for axes, name in ((peak, "peak"), (participation, "e_participation"), (rate, "e_rate")):
-            band(axes, curve.decay, curve[name], colour, marker="o", **line)
+            band(axes, curve.decay, curve[name], colour, **line)
         flagged = curve.isel(decay=curve.harmonic.values)
         peak.plot(flagged.decay, flagged.peak.sel(statistic="estimate"), "kx", markersize=7)
-    peak.set(title="A  Rhythm", ylabel="Spectral peak (Hz)", ylim=(0, None))
-    participation.set(title="B  Participation", ylabel="E cells that fire in a cycle", ylim=(0, None))
+    peak.set(title="A  Rhythm", ylabel="Spectral peak (Hz)", ylim=(0, 1.05 * peak.get_ylim()[1]))
+    highest = 1.1 * participation.get_ylim()[1]
+    participation.set(title="B  Participation", ylabel="E cells that fire in a cycle", ylim=(0, highest))
     percent_axis(participation)
-    rate.set(title="C  Firing", ylabel="E rate (Hz a cell)")
+    rate.set(title="C  Firing", ylabel="Rate of an E cell (Hz)")
     log_axis(rate, "y", results.e_rate)
     for axes in (peak, participation, rate):
-        _decay_axis(axes, results)
-    cross = Line2D([], [], color="k", marker="x", markersize=7, linestyle="", label="peak is a harmonic")
-    _legend(figure, results, *[cross] * bool(results.harmonic.any()))
+        decay_axis(axes, results)
+    for axes, name in ((peak, "peak"), (participation, "e_participation")):
+        if results[name].isnull().all():
+            _nothing(axes, "No rhythm")
+    cross = entry(color="k", marker="x", markersize=7, linestyle="", label="peak is a harmonic")
+    _legend(figure, results.e_rate, *[cross] * bool(results.harmonic.any()))
     return figure
 
 
@@ -58,10 +70,11 @@ def plot_score_by_volley(results: xr.Dataset, network: str | None = None, figure
 
 def plot_decisions(results: xr.Dataset, network: str | None = None, figure: Figure | None = None) -> Figure:
     """Figure 4: the time and the volley of lasting correct decisions against frequency."""
-    figure, (time, volleys, left) = panels(figure, 1, 3, 3.7, width_ratios=(1, 1, 0.9))
+    figure, (time, volleys, left) = panels(figure, 1, 3, 4.4, width_ratios=(1, 1, 1.1))
     results = results.sel(network=[network or results.network.values[0]], condition=results.condition != "loop-off")
     ping = results.sel(condition="ping").squeeze("network")
     frequency = ping.trial_frequency.values.ravel()
+    volleys.yaxis.set_major_locator(MaxNLocator(integer=True))
     for axes, name in ((time, "decision_time"), (volleys, "decision_volleys")):
         values = ping[f"trial_{name}"].values.ravel()
         kept = np.isfinite(frequency + values)
@@ -69,15 +82,19 @@ def plot_decisions(results: xr.Dataset, network: str | None = None, figure: Figu
             across = np.geomspace(frequency[kept].min() / 1.01, frequency[kept].max() * 1.01, 41)
             up = np.linspace(0, ping.time.values[-1], 51) if axes is time else np.arange(0.5, values[kept].max() + 1)
             tally = np.histogram2d(frequency[kept], values[kept], (across, up))[0].T
-            shades = LogNorm(0.3, 10 * tally.max())
-            axes.pcolormesh(across, up, tally, cmap="Greys", norm=shades, rasterized=True)
+            shades = LogNorm(1, max(tally.max(), 10))
+            mesh = axes.pcolormesh(across, up, tally, cmap=TRIALS, norm=shades, rasterized=True)
+            scale = figure.colorbar(mesh, ax=axes, location="bottom", aspect=35, format="{x:,g}")
+            scale.set_label("PING trials in a bin")
+            scale.minorticks_off()
+        else:
+            _nothing(axes, "No such trial")
         for curve, colour, line in _curves(results):
-            band(axes, curve.frequency.sel(statistic="estimate"), curve[name], colour, marker="o", **line)
+            band(axes, curve.frequency.sel(statistic="estimate"), curve[name], colour, **line)
         log_axis(axes, "x", np.append(frequency[kept], results.frequency), (1, 2, 3, 5))
-        axes.set_xlabel(FREQUENCY)
+        axes.set_xlabel("Volley frequency (Hz)")
     time.set(title="A  Time", ylabel="Lasting correct decision (ms)")
     volleys.set(title="B  Volleys", ylabel="Volley of that decision")
-    volleys.yaxis.set_major_locator(MaxNLocator(integer=True))
 
     trials = ping.trials.sum("decay").values
     left.barh(np.arange(len(trials)), trials, height=0.35, color=COLOURS[0])
@@ -85,59 +102,50 @@ def plot_decisions(results: xr.Dataset, network: str | None = None, figure: Figu
         left.text(0, place - 0.25, f"{count:,}  {rule}", va="bottom", fontsize=8)
     left.set(title="C  Trials left after each rule", ylim=(len(trials) - 0.5, -0.7))
     left.axis("off")
-    _legend(figure, results)
+    _legend(figure, results.decision_time)
     return figure
 
 
 def plot_cost(results: xr.Dataset, figure: Figure | None = None) -> Figure:
     """Figure 5: the time and the spikes that it takes to reach the target accuracy."""
     figure, (trade, time, split) = panels(figure, 1, 3, 3.7)
+    marks: dict[str, dict[str, Any]] = {
+        "e": {"marker": "D", "markersize": 4},
+        "i": {"marker": "v", "markersize": 5, "markerfacecolor": "white"},
+    }
     target = f"{100 * settings_of(results)['target']:g}%"
     for curve, colour, line in _curves(results):
         (x, *across), (y, *up) = (
             curve[name].transpose("statistic", ...).values for name in ("target_time", "target_spikes")
         )
         trade.errorbar(x, y, np.abs(up - y), np.abs(across - x), "none", ecolor=colour, alpha=0.3, linewidth=0.8)
-        trade.plot(x, y, color=colour, marker="o", **line)
-        band(time, curve.decay, curve.target_time, colour, marker="o", **line)
+        trade.plot(x, y, color=colour, **line)
+        band(time, curve.decay, curve.target_time, colour, **line)
         if curve.condition == "ping":
-            for name, marker in (("target_e_spikes", "^"), ("target_i_spikes", "v")):
-                band(
-                    split,
-                    curve.decay,
-                    curve[name],
-                    colour,
-                    marker=marker,
-                    markerfacecolor="white" if marker == "v" else colour,
-                    markersize=5,
-                    **line,
-                )
+            for population, mark in marks.items():
+                band(split, curve.decay, curve[f"target_{population}_spikes"], colour, **line | mark)
             reached = np.flatnonzero(np.isfinite(x) & bool(curve.network == results.network[0]))
             for k in {*reached[:1], *reached[-1:]}:
-                trade.annotate(f"{curve.decay.values[k]:.3g} ms", (x[k], y[k]), (5, 6), textcoords="offset points")
+                words = f"decay\n{curve.decay.values[k]:.3g} ms"
+                trade.annotate(words, (x[k], y[k]), (5, 5), textcoords="offset points", fontsize=8, bbox=BACKING)
     trade.set(
         title=f"A  Cost of {target} accuracy",
         xlabel="Time (ms)",
         ylabel="E and I spikes",
-        xlim=(0, None),
-        ylim=(0, None),
+        xlim=(0, 1.12 * trade.get_xlim()[1]),
+        ylim=(0, 1.08 * trade.get_ylim()[1]),
     )
-    time.set(title="B  Time", ylabel=f"Time to {target} (ms)", ylim=(0, None))
-    split.set(title="C  Spikes, by population", ylabel=f"Spikes to {target}", ylim=(0, None))
-    markers = [("^", COLOURS[0], "E"), ("v", "white", "I")]
-    split.legend(
-        handles=[
-            Line2D([], [], color=COLOURS[0], marker=m, markerfacecolor=face, markersize=5, label=name)
-            for m, face, name in markers
-        ]
-    )
+    time.set(title="B  Time", ylabel=f"Time to {target} (ms)", ylim=(0, 1.05 * time.get_ylim()[1]))
+    split.set(title="C  PING's spikes, by population", ylabel=f"Spikes to {target}", ylim=(0, None))
+    split.legend(handles=[entry(color=COLOURS[0], label=name.upper(), **marks[name]) for name in marks])
     for axes in (time, split):
-        _decay_axis(axes, results)
+        decay_axis(axes, results)
     for axes in (trade, split):
         axes.yaxis.set_major_formatter(StrMethodFormatter("{x:,g}"))
     if results.target_time.sel(statistic="estimate").isnull().all():
-        trade.text(0.5, 0.5, f"No setting reaches {target}", ha="center", transform=trade.transAxes)
-    _legend(figure, results)
+        for axes in (trade, time, split):
+            _nothing(axes, f"No setting reaches {target}")
+    _legend(figure, results.target_time)
     return figure
 
 
@@ -148,48 +156,56 @@ def _scores(
     frequency, examples = ping.frequency.sel(statistic="estimate").values, ping.example.values
     figure, grid = panels(figure, -(-len(examples) // 3), min(len(examples), 3), 6.5, sharex=True, sharey=True)
     groups = {group: (low <= frequency) & (frequency < high) for group, (low, high) in GROUPS.items()}
-    colours = dict(zip(groups, GROUP_COLOURS, strict=True)) | {"no rhythm": "grey"}
-    groups = {
-        group: members for group, members in (groups | {"no rhythm": np.isnan(frequency)}).items() if members.any()
+    groups["no rhythm"] = np.isnan(frequency)
+    lines: dict[str, dict[str, Any]] = {
+        group: {"color": colour, "linestyle": dashes, "linewidth": 2, "label": group}
+        for group, (colour, dashes) in zip(groups, GROUP_LINES, strict=True)
+        if groups[group].any()
     }
     for place, (axes, image) in enumerate(zip(grid, examples, strict=False)):
-        for group, members in groups.items():
-            curves = ping[name].values[members, place]
-            axes.plot(ping[along].values, curves.T, color=colours[group], linewidth=0.5, alpha=0.5)
-            axes.plot(ping[along].values, curves.mean(axis=0), color=colours[group], linewidth=2, zorder=3)
+        for group, line in lines.items():
+            curves = ping[name].values[groups[group], place]
+            axes.plot(ping[along].values, curves.T, color=line["color"], linewidth=0.5, alpha=0.4)
+            axes.plot(ping[along].values, curves.mean(axis=0), zorder=3, **line)
         axes.set_title(f"{ascii_uppercase[place]}  Image {image}, digit {ping.label.values[place]}")
     for axes in grid[len(examples) :]:
         axes.set_visible(False)
     grid[0].set_ylim(-0.03, 1.03)
     figure.supxlabel(label, fontsize="medium")
     figure.supylabel("Score of the correct digit", fontsize="medium")
-    handles = [Line2D([], [], color=colours[group], linewidth=2, label=group) for group in groups]
-    figure.legend(handles=handles, loc="outside upper center", ncols=4, title="Volley frequency")
+    title = "Volley frequency: each decay (thin) and their mean (thick)"
+    legend(figure, [entry(**line) for line in lines.values()], bands=False, title=title)
     return figure
 
 
+def decay_axis(axes: Axes, results: xr.Dataset) -> None:
+    """Make the x axis that of the inhibitory decay."""
+    log_axis(axes, "x", results.decay, (1, 2, 3, 6))
+    axes.set_xlabel("Inhibitory decay (ms)")
+
+
 def _curves(results: xr.Dataset) -> Iterator[tuple[xr.Dataset, str, dict[str, Any]]]:
-    """Each network and condition along the decays, with its colour and line."""
+    """Each network and condition along the decays, with its colour, and its line and marker."""
     for n, network in enumerate(results.network.values):
         for condition in reversed(results.condition.values):
-            colour = COLOURS[list(CONDITIONS).index(condition)]
-            yield (results.sel(network=network, condition=condition), colour, {"linestyle": LINES[n % len(LINES)]})
+            k = list(CONDITIONS).index(condition)
+            line = {"linestyle": LINES[n % len(LINES)], "marker": MARKERS[k]}
+            yield results.sel(network=network, condition=condition), COLOURS[k], line
 
 
-def _decay_axis(axes: Axes, results: xr.Dataset) -> None:
-    log_axis(axes, "x", results.decay, (1, 2, 3, 6))
-    axes.set_xlabel(DECAY)
+def _nothing(axes: Axes, why: str) -> None:
+    axes.text(0.5, 0.5, why, ha="center", transform=axes.transAxes)
+    axes.tick_params(which="both", left=False, bottom=False, labelleft=False, labelbottom=False)
 
 
-def _legend(figure: Figure, results: xr.Dataset, *more: Line2D) -> None:
-    handles = [
-        Line2D([], [], color=colour, label=label)
-        for (condition, label), colour in zip(CONDITIONS.items(), COLOURS, strict=False)
-        if condition in results.condition
+def _legend(figure: Figure, shown: xr.DataArray, *more: Line2D) -> None:
+    """Name the conditions that have something to show, and the networks if there are several."""
+    entries = [
+        entry(color=COLOURS[k], marker=MARKERS[k], label=label)
+        for k, (condition, label) in enumerate(CONDITIONS.items())
+        if condition in shown.condition and shown.sel(condition=condition, statistic="estimate").notnull().any()
     ]
-    if results.network.size > 1:
-        handles += [
-            Line2D([], [], color="grey", linestyle=LINES[n % len(LINES)], label=network)
-            for n, network in enumerate(results.network.values)
-        ]
-    figure.legend(handles=[*handles, *more], loc="outside upper center", ncols=7)
+    if shown.network.size > 1:
+        names = enumerate(shown.network.values)
+        entries += [entry(color="grey", linestyle=LINES[n % len(LINES)], label=name) for n, name in names]
+    legend(figure, [*entries, *more])

@@ -46,10 +46,17 @@ PUBLISHED = [
 PUBLISHED_TRIALS = dict(zip(RULES, ("95,000", "84,284", "84,237", "not given", "80,341"), strict=True))
 
 # variable: (heading, digits, as a percentage)
-COLUMNS = {
-    "accuracy": ("Voltage readout", 1, True),
-    "spiking_accuracy": ("Spiking readout", 1, True),
-    "peak": ("Peak (Hz)", 1, False),
+DECISIONS = {
+    "accuracy": ("Accuracy, voltage readout", 1, True),
+    "spiking_accuracy": ("Accuracy, spiking readout", 1, True),
+    "decision_time": ("Median decision (ms)", 1, False),
+    "target_time": ("Time to target (ms)", 0, False),
+    "target_spikes": ("Spikes to target", 0, False),
+    "target_e_spikes": ("of which E", 0, False),
+    "target_i_spikes": ("of which I", 0, False),
+}
+RHYTHM = {
+    "peak": ("Spectral peak (Hz)", 1, False),
     "frequency": ("Volleys (Hz)", 1, False),
     "accepted": ("Accepted trials", 1, True),
     "e_rate": ("E rate (Hz)", 1, False),
@@ -57,12 +64,8 @@ COLUMNS = {
     "e_participation": ("E participation", 1, True),
     "e_repeats": ("Active E cells that fire again in the cycle", 1, True),
     "i_repeats": ("Active I cells that do", 1, True),
-    "decision_time": ("Median decision (ms)", 1, False),
-    "target_time": ("Time to target (ms)", 0, False),
-    "target_spikes": ("Spikes to target", 0, False),
-    "target_e_spikes": ("of which E", 0, False),
-    "target_i_spikes": ("of which I", 0, False),
 }
+COLUMNS = DECISIONS | RHYTHM
 
 
 def report(results: xr.Dataset) -> Report:
@@ -70,9 +73,9 @@ def report(results: xr.Dataset) -> Report:
     introduction = (
         f"{results.image.size} images, each encoded {settings['encodings']} times at {settings['rate']} for "
         f"{settings['duration']}, were shown to {', '.join(results.network.values)} with frozen weights, at "
-        f"{results.decay.size} inhibitory decays. Every decay got the same input spikes. Bands, bars and brackets "
-        "are 95% intervals, by bootstrap over images. An output unit fires at most once a step, so a volley that "
-        "drives them all to that limit shows in the scores and decisions only once they fall below it."
+        f"{results.decay.size} inhibitory decays. Every decay got the same input spikes. An output unit fires at most "
+        "once a step, so a volley that drives them all to that limit shows in the scores and decisions only once "
+        "they fall below it."
     )
     if settings["controls"]:
         introduction += (
@@ -89,7 +92,23 @@ def report(results: xr.Dataset) -> Report:
             "decay_ms": results.decay,
             "networks": {name: _summary(results.sel(network=name)) for name in results.network.values},
         },
+        main=_main(results),
+        intervals="Bands, bars and brackets are 95% intervals, by bootstrap over images.",
     )
+
+
+def _main(results: xr.Dataset) -> Table:
+    ends = results.sel(condition="ping", decay=np.unique(results.decay.values[[0, -1]]))
+    rows = [
+        [
+            COLUMNS[name][0] + f", {network}" * (ends.network.size > 1),
+            *(cell(one, *COLUMNS[name][1:]) for one in ends[name].sel(network=network)),
+        ]
+        for name in ("peak", "spiking_accuracy", "target_time", "target_spikes")
+        for network in ends.network.values
+    ]
+    note = f"The target is an accuracy of {100 * settings_of(results)['target']:g}%, with 95% intervals in brackets."
+    return Table("What the inhibitory decay changes", note, ["", *(f"{x:.3g} ms" for x in ends.decay.values)], rows)
 
 
 def _pictures(results: xr.Dataset) -> Iterator[Picture]:
@@ -108,16 +127,17 @@ def _pictures(results: xr.Dataset) -> Iterator[Picture]:
             "encodings. Each thin line is one decay; a thick line is the mean of a frequency group.",
             figures.plot_score_by_time(results, network),
         )
-        yield Picture(
-            f"figure-3-score-by-volley{suffix}",
-            f"Figure 3, {network}. The same score at the trough after each volley. A line ends where fewer than 80% "
-            "of the encodings complete that many volleys, and a group's mean where its first line does.",
-            figures.plot_score_by_volley(results, network),
-        )
+        if results.volley_score.sel(network=network, condition="ping").notnull().any():
+            yield Picture(
+                f"figure-3-score-by-volley{suffix}",
+                f"Figure 3, {network}. The same score at the trough after each volley. A line ends where fewer than "
+                "80% of the encodings complete that many volleys, and a group's mean where its first line does.",
+                figures.plot_score_by_volley(results, network),
+            )
         yield Picture(
             f"figure-4-decisions{suffix}",
             f"Figure 4, {network}. A decision lasts if the correct digit alone leads from then to the end of the "
-            "trial. Grey is the number of PING trials, on a log scale; dots are medians at each decay. A shows the "
+            "trial. Grey is the number of PING trials; marks are medians at each decay. A shows the "
             "trials with accepted volleys, and B those that pass every rule in C. A decision before the first trough "
             "counts as one volley.",
             figures.plot_decisions(results, network),
@@ -161,20 +181,24 @@ def _tables(results: xr.Dataset) -> Iterator[Table]:
     for network in results.network.values:
         for condition in results.condition.values:
             curve = results[[*COLUMNS, "harmonic"]].sel(network=network, condition=condition)
-            rows = []
-            for k in range(1 if condition == "loop-off" else curve.decay.size):
-                row = {name: cell(curve[name].variable[k], *column[1:]) for name, column in COLUMNS.items()}
-                row["peak"] += " harmonic" * bool(curve.harmonic.values[k])
-                rows.append(["any" if condition == "loop-off" else f"{curve.decay.values[k]:.3g}", *row.values()])
             gap = 100 * (curve.spiking_accuracy - curve.accuracy).sel(statistic="estimate").values
-            yield Table(
-                f"{network}: {figures.CONDITIONS[condition]}",
+            readouts = (
                 "The spiking readout has the same output weights and threshold 1, with nothing fitted for it. Its "
                 f"accuracy less the voltage readout's is {gap.min():+.1f} to {gap.max():+.1f} points. A tie among k "
-                "digits earns 1/k.",
-                ["Decay (ms)", *(heading for heading, *_ in COLUMNS.values())],
-                rows,
+                "digits earns 1/k."
             )
+            for part, columns, note in (("decisions", DECISIONS, readouts), ("rhythm", RHYTHM, "")):
+                header = ["Decay (ms)", *(heading for heading, *_ in columns.values())]
+                title = f"{network}, {figures.CONDITIONS[condition]}: {part}"
+                yield Table(title, note, header, list(_rows(curve, columns)))
+
+
+def _rows(curve: xr.Dataset, columns: dict[str, tuple[str, int, bool]]) -> Iterator[list[str]]:
+    """A row for each decay, or one for all where there is no loop."""
+    decays = ["any"] if curve.condition == "loop-off" else [f"{decay:.3g}" for decay in curve.decay.values]
+    for k, decay in enumerate(decays):
+        flags = {"peak": " harmonic" * bool(curve.harmonic.values[k])}
+        yield [decay, *(cell(curve[name].values[k], *columns[name][1:]) + flags.get(name, "") for name in columns)]
 
 
 def _summary(network: xr.Dataset) -> dict[str, object]:

@@ -5,7 +5,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from gabalab.analysis.plotting import COLOURS, accuracy_axis, band, log_axis, panels, percent_axis
+from gabalab.analysis.plotting import CHANCE, COLOURS, accuracy_axis, band, entry, legend, log_axis, panels, points_axis
 from gabalab.protocols.results import settings_of
 
 __all__ = ["plot_bridge", "plot_calibration", "plot_comparison", "plot_masks"]
@@ -18,7 +18,7 @@ def plot_calibration(results: xr.Dataset, figure: Figure | None = None) -> Figur
     figure, (accuracy, visible) = panels(figure, 1, 2, 3.6)
     for one in results.control_calibration.sel(statistic="estimate"):
         accuracy.plot(results.retention, one, color="grey", linewidth=0.6)
-    band(accuracy, results.retention, results.calibration, ANN, marker="o")
+    band(accuracy, results.retention, results.calibration, ANN, marker="s", label="mean of the ANNs")
     accuracy.set(title=f"A  ANN, {settings_of(results)['masks']} masks an image", ylabel="Accuracy")
     accuracy_axis(accuracy, float(results.chance))
     band(visible, results.retention, results.visible, "black", marker="o")
@@ -27,6 +27,8 @@ def plot_calibration(results: xr.Dataset, figure: Figure | None = None) -> Figur
     visible.set(title="B  What is left", ylabel="Foreground pixels in an image", ylim=(-0.05, None))
     for axes in (accuracy, visible):
         _retention_axis(axes, results)
+    single = entry(color="grey", linewidth=0.6, label="each ANN")
+    legend(figure, [*accuracy.get_legend_handles_labels()[0], single, entry(**CHANCE)])
     return figure
 
 
@@ -35,19 +37,18 @@ def plot_comparison(results: xr.Dataset, figure: Figure | None = None) -> Figure
     figure, grid = panels(figure, 2, 2, 6, sharex=True, sharey="row", height_ratios=(3, 2))
     for column, sample in enumerate(results.sample.values):
         curve, (accuracy, difference) = results.sel(sample=sample), grid[column::2]
-        band(accuracy, curve.retention, curve.ping_accuracy, PING, marker="o", label="PING")
-        band(accuracy, curve.retention, curve.ann_accuracy, ANN, marker="s", label="ANN")
-        band(accuracy, curve.retention, curve.silent, "grey", linestyle="--", label="silent PING trials")
+        band(accuracy, curve.retention, curve.ping_accuracy, PING, marker="o", label="PING, correct")
+        band(accuracy, curve.retention, curve.ann_accuracy, ANN, marker="s", label="ANN, correct")
+        band(accuracy, curve.retention, curve.silent, "grey", linestyle="--", label="PING, silent")
         accuracy.set_title(f"{'AB'[column]}  {int(curve.sample_size):,} images")
         accuracy_axis(accuracy, float(results.chance))
         band(difference, curve.retention, curve.difference, "black", marker="o")
-        difference.axhline(0, color="grey", linewidth=0.6)
         difference.set_title(f"{'CD'[column]}  Paired difference")
-        percent_axis(difference)
+        points_axis(difference)
         _retention_axis(difference, results)
-    grid[0].set_ylabel("Accuracy")
-    grid[2].set_ylabel("PING less ANN")
-    figure.legend(*grid[0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
+    grid[0].set_ylabel("Share of trials")
+    grid[2].set_ylabel("PING less ANN (points)")
+    legend(figure, [*grid[0].get_legend_handles_labels()[0], entry(**CHANCE)])
     return figure
 
 
@@ -66,11 +67,11 @@ def plot_masks(results: xr.Dataset, figure: Figure | None = None) -> Figure:
 
 def plot_bridge(results: xr.Dataset, figure: Figure | None = None) -> Figure:
     """The masked accuracy at r = q x the input rate, laid over the curves of accuracy against rate."""
-    figure, (accuracy, gap) = panels(figure, 1, 2, 3.9, width_ratios=(3, 2))
+    figure, (accuracy, gap) = panels(figure, 1, 2, 4.2, width_ratios=(3, 2))
     curve, rate = results.isel(retention=results.equivalent_rate.values > 0), settings_of(results)["rate"]
     styles = {
-        "grey": (COLOURS[2], "^", "whole image, grey levels, at rate r"),
-        "binary": (COLOURS[3], "s", "whole image, binary, at rate r"),
+        "grey": (COLOURS[4], "^", "whole image, grey levels, at rate r"),
+        "binary": (COLOURS[2], "s", "whole image, binary, at rate r"),
         "masked": (PING, "o", f"masked, at {rate}, with r = q x {rate}"),
     }
     for stimulus, (colour, marker, label) in styles.items():
@@ -78,13 +79,12 @@ def plot_bridge(results: xr.Dataset, figure: Figure | None = None) -> Figure:
     accuracy.set(title="A  PING, with fewer pixels or fewer spikes", ylabel="Accuracy")
     accuracy_axis(accuracy, float(results.chance))
     band(gap, curve.equivalent_rate, curve.bridge_gap, "black", marker="o")
-    gap.axhline(0, color="grey", linewidth=0.6)
-    gap.set(title="B  At the same expected spike count", ylabel="Masked less whole and binary")
-    percent_axis(gap)
+    gap.set(title="B  At the same expected spike count", ylabel="Masked less whole and binary (points)")
+    points_axis(gap)
     for axes in (accuracy, gap):
         log_axis(axes, "x", curve.equivalent_rate, (1, 3))
         axes.set_xlabel("Input rate r (Hz)")
-    figure.legend(loc="outside upper center", ncols=3)
+    legend(figure, [*accuracy.get_legend_handles_labels()[0], entry(**CHANCE)])
     return figure
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import xarray as xr
 
-from gabalab.protocols.formatting import cell, statistics
+from gabalab.protocols.formatting import cell, points, statistics
 from gabalab.protocols.mask import figures
 from gabalab.protocols.report import Picture, Report, Table
 from gabalab.protocols.results import settings_of
@@ -30,8 +30,7 @@ def report(results: xr.Dataset) -> Report:
         f"{results.image.size:,} images were binarised above 0, and each foreground pixel was kept with probability "
         f"q. The same masks were shown to {', '.join(results.network.values)}, at {settings['rate']} for "
         f"{settings['duration']}, and to {', '.join(results.control.values)}. Accuracies are means over those. A "
-        "silent trial or a blank image scores chance. Bands and brackets are 95% intervals, by bootstrap over "
-        "images; they do not cover the spread between trained networks."
+        "silent trial or a blank image scores chance."
     )
     names = ("retention", "sample", "sample_size", "network", "control", "stimulus")
     return Report(
@@ -40,13 +39,16 @@ def report(results: xr.Dataset) -> Report:
         list(_pictures(results)),
         list(_tables(results)),
         {name: results[name] for name in names} | statistics(results),
+        main=_identical(results.sel(sample="all")),
+        intervals="Bands and brackets are 95% intervals, by bootstrap over images. They do not cover the spread "
+        "between trained networks.",
     )
 
 
 def _pictures(results: xr.Dataset) -> Iterator[Picture]:
     yield Picture(
         "figure-1-calibration",
-        "Figure 1. The ANN's accuracy over all the masks. Grey lines are the single ANNs; the dotted line is chance.",
+        "Figure 1. The ANN's accuracy over all the masks, and the foreground pixels that a mask leaves.",
         figures.plot_calibration(results),
     )
     yield Picture(
@@ -84,13 +86,29 @@ def _tables(results: xr.Dataset) -> Iterator[Table]:
         ["", *(f"Ours, {int(one.sample_size):,} images" for one in samples), "Published"],
         rows,
     )
-    columns = {"ping_accuracy": "PING", "ann_accuracy": "ANN", "difference": "PING less ANN", "silent": "Silent trials"}
-    for one in reversed(samples):
-        yield _table(f"Identical masks, {int(one.sample_size):,} images", {columns[n]: one[n] for n in columns})
+    yield _identical(results.sel(sample="small"))
     each = {str(one.network.values): one for one in results.network_accuracy.transpose("network", ...)}
     yield _table("Each PING network", each)
     each = {str(one.control.values): one for one in results.control_calibration.transpose("control", ...)}
     yield _table("Each ANN, over all the masks", each)
+
+
+def _identical(sample: xr.Dataset) -> Table:
+    rows = [
+        [
+            f"{one.retention:g}",
+            *(cell(one[name], percent=True) for name in ("ping_accuracy", "ann_accuracy")),
+            points(one.difference),
+            cell(one.silent, percent=True),
+        ]
+        for one in (sample.sel(retention=q) for q in sample.retention.values)
+    ]
+    return Table(
+        f"Accuracy on identical masks, {int(sample.sample_size):,} images",
+        "q is the share of the foreground that is kept, and 95% intervals are in brackets.",
+        ["q", "PING", "ANN", "PING less ANN (points)", "Silent PING trials"],
+        rows,
+    )
 
 
 def _table(title: str, columns: dict[str, xr.DataArray]) -> Table:

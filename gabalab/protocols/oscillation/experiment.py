@@ -34,8 +34,8 @@ WAVEFORMS = ("tonic", "pulsed", "periodic")
 VARIATIONS = {
     "delay": ("Delay (ms)", [0, 0.5, 1, 1.5, 2, 2.5, 3] * ms),
     "spread": ("Spread of the drive (CV)", Quantity([0, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5])),
-    "ii": ("I-to-I weight (uS)", [0, 0.25, 0.5, 1, 1.5, 2, 3] * uS),
-    "ee": ("E-to-E weight (uS)", [0, 0.025, 0.05, 0.1, 0.15, 0.2, 0.3] * uS),
+    "ii": ("I-to-I weight (μS)", [0, 0.25, 0.5, 1, 1.5, 2, 3] * uS),
+    "ee": ("E-to-E weight (μS)", [0, 0.025, 0.05, 0.1, 0.15, 0.2, 0.3] * uS),
 }
 LEAST_I_CELLS = 50  # the volley rule needs a peak of one I spike a step
 MOST_CELLS = 4096

@@ -6,14 +6,15 @@ from matplotlib import colormaps
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.patheffects import withStroke
 
-from gabalab.analysis.plotting import COLOURS, edges, log_axis, panels
+from gabalab.analysis.plotting import COLOURS, MARKERS, POPULATIONS, edges, entry, legend, log_axis, panels
 from gabalab.protocols.oscillation.experiment import VARIATIONS
 from gabalab.protocols.oscillation.measures import EXAMPLE_CELLS
 
 __all__ = ["plot_maps", "plot_period", "plot_rasters", "plot_variations"]
 
-DRIVE, DECAY, PERIOD = "Drive (uS)", "Inhibitory decay (ms)", "Period (ms)"
+DRIVE, DECAY, PERIOD = "Drive (μS)", "Inhibitory decay (ms)", "Period (ms)"
 MAPS = {"frequency": "Frequency (Hz)", "synchrony": "E synchrony", "locking": "Locking to the drive"}
 MOST_LINES = 4
 MOST_TICKS = 5
@@ -23,7 +24,7 @@ def plot_rasters(results: xr.Dataset, figure: Figure | None = None) -> Figure:
     """Some E and I cells under each waveform, at the middle drive and decay."""
     figure, grid = panels(figure, results.sizes["waveform"], 1, 0.8 + 1.6 * results.sizes["waveform"], sharex=True)
     for k, axes in enumerate(grid):
-        for prefix, colour, first in (("e", "black", 0), ("i", COLOURS[1], EXAMPLE_CELLS)):
+        for (prefix, colour), first in zip(POPULATIONS.items(), (0, EXAMPLE_CELLS), strict=True):
             mine = results[f"example_{prefix}_waveform"].values == k
             time, cell = (results[f"example_{prefix}_{name}"].values[mine] for name in ("time", "cell"))
             axes.plot(time, first + cell, ".", color=colour, ms=1.5, label=f"{prefix.upper()} cells")
@@ -52,12 +53,13 @@ def plot_maps(results: xr.Dataset, figure: Figure | None = None) -> Figure:
     grid[0].minorticks_off()
     grid[0].set(xlim=corners[0][[0, -1]], ylim=corners[1][[0, -1]])
     predicted = 1000 / results["predicted_period"].values
-    for top, bottom, waveform in zip(grid, grid[-count:], results["waveform"].values, strict=False):
-        top.set_title(f"{waveform.capitalize()} drive")
+    for letter, top, bottom, waveform in zip("ABC", grid, grid[-count:], results["waveform"].values, strict=False):
+        top.set_title(f"{letter}  {waveform.capitalize()} drive")
         bottom.set_xlabel(DECAY)
         if min(predicted.shape) > 1 and np.isfinite(predicted).any():
-            contours = top.contour(decay, drive, predicted, levels=[10, 20, 40, 60, 80], colors="white", linewidths=0.8)
-            top.clabel(contours, fmt="%g Hz", fontsize=7)
+            contours = top.contour(decay, drive, predicted, levels=[10, 20, 40, 60, 80], colors="white", linewidths=1)
+            for mark in (contours, *top.clabel(contours, fmt="%g Hz", fontsize=8)):
+                mark.set_path_effects([withStroke(linewidth=2, foreground="0.25")])  # white is lost on yellow
     return figure
 
 
@@ -68,15 +70,15 @@ def plot_period(results: xr.Dataset, figure: Figure | None = None) -> Figure:
     simulated = first["period"].sel(statistic="estimate")
     for axes, along, by, words in ((grid[0], "decay", "drive", DECAY), (grid[1], "drive", "decay", DRIVE)):
         for k, place in enumerate(np.unique(np.linspace(0, first.sizes[by] - 1, MOST_LINES).round().astype(int))):
-            name = f"{first[by].values[place]:.2g} {first[by].units}"
+            name = f"{first[by].values[place]:.2g} {first[by].units.replace('u', 'μ')}"
             axes.plot(first[along], first["predicted_period"].isel({by: place}), color=COLOURS[k], linewidth=1)
-            axes.plot(first[along], simulated.isel({by: place}), "os^D"[k], color=COLOURS[k], label=name)
+            axes.plot(first[along], simulated.isel({by: place}), MARKERS[k], color=COLOURS[k], label=name)
         axes.set(title=f"{'AB'[along == 'drive']}  Against {along}", xlabel=words, ylabel=PERIOD, ylim=(0, None))
-        axes.legend(title=by.capitalize(), loc="upper left" if along == "decay" else "upper right")
+        axes.legend(title=by.capitalize(), frameon=True, fontsize=8, handletextpad=0.2)  # framed, unlike the data
     grid[2].axline((0, 0), slope=1, color="grey", linewidth=0.8)
     grid[2].plot(first["predicted_period"].values.ravel(), simulated.values.ravel(), "k.", ms=3)
     grid[2].set(title="C  Every point of the map", xlabel="Predicted period (ms)", ylabel="Simulated period (ms)")
-    _key(figure, "black")
+    legend(figure, _key("black"), bands=False)
     return figure
 
 
@@ -91,14 +93,15 @@ def plot_variations(results: xr.Dataset, figure: Figure | None = None) -> Figure
             estimate, low, high = one[measure].values
             axes.vlines(one["level"], low, high, color=COLOURS[0])
             axes.plot(one["level"], estimate, "o", color=COLOURS[0])
-        period.set_title("ABCD"[k])
+        period.set_title(f"{'ABCD'[k]}  {VARIATIONS[name][0].partition(' (')[0]}")
         synchrony.set(xlabel=VARIATIONS[name][0], ylim=(0, 1.02))
     grid[0].set(ylabel=PERIOD, ylim=(0, 1.15 * grid[0].get_ylim()[1]))
     grid[count].set_ylabel(MAPS["synchrony"])
-    _key(figure, COLOURS[0])
+    bars = entry(color=COLOURS[0], marker="|", markersize=10, linestyle="", label="95% interval, if wider than its dot")
+    legend(figure, [*_key(COLOURS[0]), bars], bands=False)
     return figure
 
 
-def _key(figure: Figure, colour: str) -> None:
-    marks = [Line2D([], [], color=colour, marker="o", linestyle=""), Line2D([], [], color=colour, linewidth=1)]
-    figure.legend(marks, ["simulation", "theory"], loc="outside upper center", ncols=2)
+def _key(colour: str) -> list[Line2D]:
+    simulation = entry(color=colour, marker="o", linestyle="", label="simulation")
+    return [simulation, entry(color=colour, linewidth=1, label="theory")]

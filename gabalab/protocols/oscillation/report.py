@@ -20,8 +20,7 @@ def report(results: xr.Dataset) -> Report:
         "{sizes[exc]:,} E and {sizes[inh]:,} I cells of the model {model} were driven with no digits. The summed "
         "weights were {ei} from E to I, {ie} from I to E, {ee} from E to E and {ii} from I to I, with a delay of "
         "{delay}. Each point has {repeats} trials, measured for {duration} after {settle}. The theory is for identical "
-        "cells of the ping model that fire once a cycle under tonic drive, and has no fitted value. Bars and "
-        "brackets are 95% intervals, by bootstrap over trials."
+        "cells of the ping model that fire once a cycle under tonic drive, and has no fitted value."
     ).format_map(settings)
     if diverged := int(results["diverged"].sum() + results["varied_diverged"].sum()):
         introduction += f" {diverged:,} points diverged, and have no values."
@@ -29,8 +28,15 @@ def report(results: xr.Dataset) -> Report:
     summary: dict[str, object] = {name: results[name] for name in names}
     summary["predicted_period_ms"] = results["predicted_period"]
     summary |= {"varied_predicted_period_ms": results["varied_predicted_period"], "theory": agreement}
-    tables = list(_tables(results, agreement))
-    return Report("The PING rhythm", introduction, list(_pictures(results)), tables, summary | statistics(results))
+    return Report(
+        "The PING rhythm",
+        introduction,
+        list(_pictures(results)),
+        list(_tables(results)),
+        summary | statistics(results),
+        main=_main(results, agreement),
+        intervals="Bars and brackets are 95% intervals, by bootstrap over trials.",
+    )
 
 
 def _agreement(results: xr.Dataset) -> dict[str, float]:
@@ -44,7 +50,7 @@ def _agreement(results: xr.Dataset) -> dict[str, float]:
 
 def _middle(results: xr.Dataset) -> str:
     drive, decay = (results[name].values[results.sizes[name] // 2] for name in ("drive", "decay"))
-    return f"a drive of {drive:.3g} uS and a decay of {decay:.3g} ms"
+    return f"a drive of {drive:.3g} μS and a decay of {decay:.3g} ms"
 
 
 def _pictures(results: xr.Dataset) -> Iterator[Picture]:
@@ -73,14 +79,17 @@ def _pictures(results: xr.Dataset) -> Iterator[Picture]:
     )
 
 
-def _tables(results: xr.Dataset, agreement: dict[str, float]) -> Iterator[Table]:
+def _main(results: xr.Dataset, agreement: dict[str, float]) -> Table:
     errors = [cell(np.array(agreement[name]), percent=True) for name in ("median_error", "largest_error")]
-    yield Table(
+    return Table(
         "Simulation against theory",
         "The period under tonic drive, at the points of the map where both have a rhythm.",
         ["Points", "Median difference", "Largest difference"],
         [[f"{agreement['points']} of {results['predicted_period'].size}", *errors]],
     )
+
+
+def _tables(results: xr.Dataset) -> Iterator[Table]:
     columns = {"period": 1, "predicted_period": 1, "synchrony": 2, "e_rate": 1, "i_rate": 1}
     header = ["Period (ms)", "Theory (ms)", "E synchrony", "E rate (Hz)", "I rate (Hz)"]
     for name in results["variation"].values:

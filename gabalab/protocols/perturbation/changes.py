@@ -63,16 +63,16 @@ EXPERIMENTS = {
     "loop": Experiment(
         "Loop off or on", "Gain of both loop weights", (0, 0.05, 0.1, 0.2, 0.5, 1, 2), _set("gain_ei", "gain_ie")
     ),
-    "pool": Experiment("I pool, same summed weight", "I cells (x own)", POOLS, _pool),
-    "pool-unscaled": Experiment("I pool, same synapses", "I cells (x own)", POOLS, _unscaled_pool),
+    "pool": Experiment("I pool, same summed weight", "I cells (times the control's)", POOLS, _pool),
+    "pool-unscaled": Experiment("I pool, same synapses", "I cells (times the control's)", POOLS, _unscaled_pool),
     "jitter": Experiment("Replay I, jitter each spike", "Standard deviation (ms)", SHIFTS, _set("jitter")),
     "volley-jitter": Experiment(
         "Replay I, jitter each volley", "Standard deviation (ms)", SHIFTS, _set("volley_jitter")
     ),
-    "leak": Experiment("Leak", "g_L (x own)", FACTORS, _scale("g_L")),
-    "capacitance": Experiment("Capacitance", "C (x own)", FACTORS, _scale("C")),
+    "leak": Experiment("Leak", "g_L (times the control's)", FACTORS, _scale("g_L")),
+    "capacitance": Experiment("Capacitance", "C (times the control's)", FACTORS, _scale("C")),
     "threshold": Experiment("Threshold", "Shift of V_th (mV)", (-10, -5, -2, 0, 2, 5, 10), _threshold),
-    "ampa-decay": Experiment("Excitatory decay", "tau_ampa (x own)", FACTORS, _scale("tau_ampa")),
-    "gaba-decay": Experiment("Inhibitory decay", "tau_gaba (x own)", FACTORS, _scale("tau_gaba")),
+    "ampa-decay": Experiment("Excitatory decay", "tau_ampa (times the control's)", FACTORS, _scale("tau_ampa")),
+    "gaba-decay": Experiment("Inhibitory decay", "tau_gaba (times the control's)", FACTORS, _scale("tau_gaba")),
     "dt": Experiment("Time step", "dt (ms)", (0.025, 0.05, 0.1, 0.2, 0.25, 0.5, 1), _time_step),
 }

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from fractions import Fraction
+from itertools import cycle
+from string import ascii_uppercase
 
 import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 
-from gabalab.analysis.plotting import COLOURS, accuracy_axis, band, panels
+from gabalab.analysis.plotting import CHANCE, COLOURS, MARKERS, accuracy_axis, band, entry, legend, panels
 from gabalab.protocols.perturbation.changes import EXPERIMENTS
 
 __all__ = ["plot_experiments"]
@@ -25,26 +26,31 @@ ROWS = {
 
 def plot_experiments(results: xr.Dataset, experiments: Sequence[str], figure: Figure | None = None) -> Figure:
     """The levels stand at even steps. A dashed line is the untouched network, and a cross a level that failed."""
-    figure, grid = panels(figure, len(ROWS), len(experiments), 8.2, sharex="col", sharey="row")
+    figure, grid = panels(figure, len(ROWS), len(experiments), 8.2, sharex="col")
     rows, steps = np.reshape(np.array(grid), (len(ROWS), -1)), np.arange(results.sizes["step"])
-    colours = np.resize(COLOURS, results.sizes["network"]).tolist()
-    for name, column in zip(experiments, rows.T, strict=True):
-        for k, colour in enumerate(colours):
-            one = results.sel(experiment=name).isel(network=k)
+    networks = list(zip(results["network"].values, cycle(COLOURS), cycle(MARKERS)))
+    for letter, name, column in zip(ascii_uppercase, experiments, rows.T, strict=False):
+        for network, colour, marker in networks:
+            one = results.sel(experiment=name, network=network)
             for end in ("", "_control"):
                 one[f"frequency{end}"] = one[f"frequency{end}"].where(one[f"accepted{end}"][0].variable >= RHYTHMIC)
             for measure, axes in zip(ROWS, column, strict=True):
-                band(axes, steps, one[measure], colour, marker="o")
+                band(axes, steps, one[measure], colour, marker=marker)
                 axes.axhline(one[f"{measure}_control"].values[0], color=colour, linestyle="--", linewidth=0.8)
             column[0].plot(faults := steps[one["status"] != "ok"], np.zeros(len(faults)), "x", color=colour)
         written = [str(Fraction(level)) if name.startswith("pool") else f"{level:g}" for level in one["level"].values]
-        column[0].set_title(EXPERIMENTS[name].title)
+        column[0].set_title(f"{letter}  {EXPERIMENTS[name].title}")
         column[-1].set_xticks(steps, written, fontsize=8)
         column[-1].set_xlabel(EXPERIMENTS[name].level)
         accuracy_axis(column[0], float(results["chance"]))
+        for axes in column[1:]:  # each has its own scale, or one runaway rate would flatten the row
+            axes.set_ylim(np.array([-0.03, 1.08]) * axes.get_ylim()[1])
     for words, axes in zip(ROWS.values(), rows[:, 0], strict=True):
-        axes.set(ylabel=words, ylim=(min(0, axes.get_ylim()[0]), None))
-    lines = [*(Line2D([], [], color=c, marker="o") for c in colours), Line2D([], [], color="grey", linestyle="--")]
-    figure.legend(lines, [*results["network"].values, "control: untouched"], loc="outside upper center", ncols=4)
-    figure.align_ylabels()
+        axes.set_ylabel(words)
+    entries = [entry(color=colour, marker=marker, label=network) for network, colour, marker in networks]
+    entries += [entry(color="black", linestyle="--", linewidth=0.8, label="control: untouched"), entry(**CHANCE)]
+    if (results["status"].sel(experiment=list(experiments)) != "ok").any():
+        entries.append(entry(color="grey", marker="x", linestyle="", label="failed or diverged"))
+    legend(figure, entries)
+    figure.align_ylabels(rows[:, 0])
     return figure

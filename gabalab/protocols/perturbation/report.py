@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 import xarray as xr
 
-from gabalab.protocols.formatting import cell, statistics
+from gabalab.protocols.formatting import cell, points, statistics
 from gabalab.protocols.perturbation.changes import EXPERIMENTS
 from gabalab.protocols.perturbation.figures import plot_experiments
 from gabalab.protocols.report import Picture, Report, Table
@@ -53,13 +54,31 @@ def report(results: xr.Dataset) -> Report:
     introduction = (
         f"{settings['images']['count']:,} images were shown to {', '.join(results['network'].values)} at "
         f"{settings['rate']} for {settings['duration']}, with the weights frozen. The control is the untouched "
-        "network on the same input spikes. Bands and brackets are 95% intervals, by bootstrap over images; changes "
-        "are paired by image. The figures give a volley frequency where at least half the trials have volleys."
+        "network on the same input spikes. In the figures the levels stand at even steps, each panel has its own "
+        "scale, and a volley frequency is given where at least half the trials have volleys."
     )
     summary = {name: results[name] for name in ("network", "experiment", "level", "level_name", "status", "cause")}
     return Report(
-        "Perturbations", introduction, list(_pictures(results)), list(_tables(results)), summary | statistics(results)
+        "Perturbations",
+        introduction,
+        list(_pictures(results)),
+        list(_tables(results)),
+        summary | statistics(results),
+        main=_main(results),
+        intervals="Bands and brackets are 95% intervals, by bootstrap over images. Changes are paired by image.",
     )
+
+
+def _main(results: xr.Dataset) -> Table:
+    rows = [["Control", "", *(cell(one, percent=True) for one in results["accuracy_control"].T)]]
+    for name in results["experiment"].values:
+        accuracy = results["accuracy"].sel(experiment=name)
+        step = accuracy.sel(statistic="estimate").mean("network").fillna(np.inf).values.argmin()
+        worst = accuracy.isel(step=step)
+        level = f"{EXPERIMENTS[name].level}: {worst['level'].item():.3g}"
+        rows.append([EXPERIMENTS[name].title, level, *(cell(one, percent=True) for one in worst.T)])
+    header = ["Experiment", "Level", *results["network"].values]
+    return Table("Accuracy at each experiment's worst level", "With 95% intervals in brackets.", header, rows)
 
 
 def _pictures(results: xr.Dataset) -> Iterator[Picture]:
@@ -82,11 +101,11 @@ def _tables(results: xr.Dataset) -> Iterator[Table]:
                 [
                     f"{level:g}",
                     *(cell(one[measure].values[:, step], d, share) for measure, d, share in COLUMNS.values()),
-                    cell(one["accuracy_change"].values[:, step], percent=True),
+                    points(one["accuracy_change"].values[:, step]),
                 ]
                 for step, level in enumerate(one["level"].values)
             ]
             faults = zip(one["level"].values, one["status"].values, one["cause"].values, strict=True)
             note = " ".join(f"Level {level:g} {status}: {cause}" for level, status, cause in faults if status != "ok")
-            header = [EXPERIMENTS[name].level, *COLUMNS, "Change in accuracy"]
+            header = [EXPERIMENTS[name].level, *COLUMNS, "Change in accuracy (points)"]
             yield Table(f"{EXPERIMENTS[name].title}: {network}", note, header, [control, *rows])

@@ -1,22 +1,26 @@
 """The figures of the stopping study. Each takes its results, and draws in `figure` if given one."""
 
 import math
+from typing import Any
 
 import xarray as xr
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import MaxNLocator
 
-from gabalab.analysis.plotting import COLOURS, band, log_axis, panels, percent_axis
+from gabalab.analysis.plotting import COLOURS, band, entry, legend, panels, percent_axis, points_axis
+from gabalab.protocols.decision.figures import decay_axis
+from gabalab.protocols.results import settings_of
 
 __all__ = ["RULES", "plot_fitted", "plot_trade_off"]
 
-RULES = {
-    "score": ("score threshold", COLOURS[0]),
-    "margin": ("margin", COLOURS[1]),
-    "volley": ("margin at the end of a volley", COLOURS[2]),
-    "deadline": ("fixed deadline", "black"),
+# The first two nearly coincide, so the one is wide and pale, and the other is dashed.
+RULES: dict[str, dict[str, Any]] = {
+    "score": {"label": "score threshold", "color": COLOURS[5], "marker": "o", "linewidth": 2.5, "markersize": 6},
+    "margin": {"label": "margin", "color": COLOURS[1], "marker": "s", "linewidth": 1, "linestyle": "--"},
+    "volley": {"label": "margin at the end of a volley", "color": COLOURS[0], "marker": "^", "linewidth": 1},
+    "deadline": {"label": "fixed deadline", "color": "black", "marker": "D", "linewidth": 1},
 }
+LEVEL: dict[str, Any] = {"color": "grey", "linestyle": ":", "linewidth": 0.8}
 COSTS = {"time": "Mean time to decide (ms)", "spikes": "Mean E and I spikes to decide"}
 MOST_PANELS = 30
 
@@ -29,43 +33,47 @@ def plot_trade_off(
     decays = results.decay.values[:: math.ceil(results.decay.size / MOST_PANELS)]
     columns = min(math.ceil(math.sqrt(len(decays))), 5)
     rows = math.ceil(len(decays) / columns)
-    figure, grid = panels(figure, rows, columns, 2.2 + 1.6 * rows, sharex=True, sharey=True)
+    figure, grid = panels(figure, rows, columns, 2.2 + 1.6 * rows, sharey=True)
     for axes, decay in zip(grid, decays, strict=False):
         setting = results.sel(decay=decay, statistic="estimate")
-        axes.axhline(float(setting.whole_accuracy), color="grey", linestyle=":", linewidth=0.8)
-        for rule, (_, colour) in RULES.items():
+        axes.axhline(float(setting.whole_accuracy), **LEVEL)
+        for rule, line in RULES.items():
             one = setting.sel(rule=rule)
-            axes.plot(one[f"{cost}_curve"], one.accuracy_curve, color=colour, linewidth=1)
-            axes.plot(one[cost], one.accuracy, "o", color=colour, markersize=4.5, zorder=3)
-        axes.set_title(f"Decay {decay:.3g} ms")
-    for place, axes in enumerate(grid):
-        axes.set_visible(place < len(decays))
-        axes.tick_params(labelbottom=place + columns >= len(decays))
+            axes.plot(one[f"{cost}_curve"].values, one.accuracy_curve.values, markevery=[], **line)
+            axes.plot(one[cost].values, one.accuracy.values, zorder=3, **line)
+        axes.set(title=f"Decay {decay:.3g} ms", xlim=(0, None))
+        axes.xaxis.set(major_locator=MaxNLocator(3, steps=[1, 2, 4, 5]), major_formatter="{x:,g}")
+    for axes in grid[len(decays) :]:
+        axes.set_visible(False)
     whole = results.whole_accuracy.sel(statistic="estimate").values
-    grid[0].set(ylim=(max(whole.min() - 0.15, 0), min(whole.max() + 0.02, 1.005)), xlim=(0, None))
+    grid[0].set(ylim=(max(whole.min() - 0.15, 0), min(whole.max() + 0.02, 1.005)))
     percent_axis(grid[0])
     figure.supxlabel(COSTS[cost], fontsize="medium")
     figure.supylabel("Accuracy on test images", fontsize="medium")
-    _legend(figure, Line2D([], [], color="grey", marker="o", markersize=4.5, linestyle="", label="as fitted"))
+    entries = [*(entry(**line) for line in RULES.values()), entry(label="whole trial", **LEVEL)]
+    legend(figure, entries, bands=False, title="Marks are at the fitted thresholds")
     return figure
 
 
 def plot_fitted(results: xr.Dataset, network: str | None = None, figure: Figure | None = None) -> Figure:
     """The time, spikes and accuracy given up at the fitted thresholds, against decay."""
+    tolerance = settings_of(results)["tolerance"]
     results = results.sel(network=network or results.network.values[0])
-    figure, grid = panels(figure, 1, 3, 3.7)
-    labels = {**COSTS, "cost": "Accuracy given up"}
-    for axes, (name, label), title in zip(grid, labels.items(), ("A  Time", "B  Spikes", "C  Accuracy"), strict=True):
-        for rule, (_, colour) in RULES.items():
-            band(axes, results.decay, results[name].sel(rule=rule), colour, marker="o")
-        axes.set(title=title, ylabel=label, xlabel="Inhibitory decay (ms)")
-        axes.set_ylim(bottom=min(axes.get_ylim()[0], 0))
-        log_axis(axes, "x", results.decay, (1, 2, 3, 6))
-    grid[2].yaxis.set_major_formatter(PercentFormatter(1, decimals=1))
-    _legend(figure)
+    figure, (time, spikes, *costs) = panels(figure, 3, 2, 7, sharex=True, height_ratios=(2, 1, 1))
+    for letter, cost, (rule, line) in zip("CDEF", costs, RULES.items(), strict=True):
+        style = {name: value for name, value in line.items() if name != "color"}
+        for axes, name in ((time, "time"), (spikes, "spikes"), (cost, "cost")):
+            band(axes, results.decay, results[name].sel(rule=rule), line["color"], **style)
+        cost.axhline(tolerance, **LEVEL)
+        cost.set(title=f"{letter}  Accuracy given up: {line['label']}", ylabel="Points")
+        cost.sharey(costs[0])
+        points_axis(cost)
+    costs[0].autoscale(axis="y")
+    for axes, name, title in ((time, "time", "A  Time"), (spikes, "spikes", "B  Spikes")):
+        axes.set(title=title, ylabel=COSTS[name], ylim=(0, 1.05 * axes.get_ylim()[1]))
+        axes.yaxis.set_major_formatter("{x:,g}")
+    for axes in costs[2:]:
+        decay_axis(axes, results)
+    legend(figure, [*time.get_legend_handles_labels()[0], entry(label="tolerance", **LEVEL)])
+    figure.align_ylabels()
     return figure
-
-
-def _legend(figure: Figure, *more: Line2D) -> None:
-    handles = [Line2D([], [], color=colour, label=label) for label, colour in RULES.values()]
-    figure.legend(handles=[*handles, *more], loc="outside upper center", ncols=5)

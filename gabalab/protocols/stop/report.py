@@ -6,21 +6,16 @@ import numpy as np
 import xarray as xr
 
 from gabalab.protocols.decision.report import PUBLISHED
-from gabalab.protocols.formatting import cell, statistics
+from gabalab.protocols.formatting import cell, points, statistics
 from gabalab.protocols.report import Picture, Report, Table
 from gabalab.protocols.results import settings_of
 from gabalab.protocols.stop import figures
 
 __all__ = ["report"]
 
-# variable: (heading, digits, as a percentage)
-COLUMNS = {
-    "accuracy": ("Accuracy", 2, True),
-    "cost": ("Given up", 2, True),
-    "time": ("Mean time (ms)", 1, False),
-    "spikes": ("Mean spikes", 0, False),
-    "undecided": ("Run to the end", 1, True),
-}
+FITTED = ["accuracy", "cost", "time", "spikes", "undecided"]
+HEADINGS = ["Accuracy", "Given up (points)", "Mean time (ms)", "Mean spikes", "Run to the end"]
+TRAINED_DECAY = 6  # ms; the main table is for the nearest decay
 
 
 def report(results: xr.Dataset) -> Report:
@@ -29,9 +24,8 @@ def report(results: xr.Dataset) -> Report:
         "Every millisecond, a rule looks at the output spikes so far and may stop; a trial that has not stopped by "
         f"{settings['duration']} is decided then. At each decay, each rule's threshold is the lowest from which "
         f"accuracy on {settings['validation']['count']:,} validation images stays within "
-        f"{100 * settings['tolerance']:g} points of the whole trial's. All the values below are from "
-        f"{settings['images']['count']:,} test images at {settings['rate']}, which had no part in the fit. Bands and "
-        "brackets are 95% intervals, by bootstrap over those."
+        f"{100 * settings['tolerance']:g} points of the whole trial's. All the values are from "
+        f"{settings['images']['count']:,} test images at {settings['rate']}, which had no part in the fit."
     )
     summary = {name: results[name] for name in ("network", "rule", "threshold", "temperature")}
     return Report(
@@ -40,7 +34,26 @@ def report(results: xr.Dataset) -> Report:
         list(_pictures(results)),
         [_comparison(results), *_tables(results)],
         {"decay_ms": results.decay, **summary, **statistics(results)},
+        main=_main(results),
+        intervals="Bands and brackets are 95% intervals, by bootstrap over test images.",
     )
+
+
+def _main(results: xr.Dataset) -> Table:
+    setting = results.sel(decay=TRAINED_DECAY, method="nearest")
+    rows = [
+        [line["label"] + f", {network}" * (setting.network.size > 1), *_cells(setting.sel(network=network, rule=rule))]
+        for network in setting.network.values
+        for rule, line in figures.RULES.items()
+    ]
+    title = f"The fitted rules at a decay of {setting.decay:.3g} ms"
+    return Table(title, "With 95% intervals in brackets.", ["Rule", *HEADINGS], rows)
+
+
+def _cells(fitted: xr.Dataset) -> list[str]:
+    """One rule at one decay, under `HEADINGS`."""
+    accuracy, cost, time, spikes, undecided = (fitted[name].values for name in FITTED)
+    return [cell(accuracy, 2, True), points(cost, 2), cell(time), cell(spikes, 0), cell(undecided, percent=True)]
 
 
 def _pictures(results: xr.Dataset) -> Iterator[Picture]:
@@ -49,13 +62,14 @@ def _pictures(results: xr.Dataset) -> Iterator[Picture]:
         for number, cost in enumerate(("time", "spikes"), 1):
             yield Picture(
                 f"figure-{number}-accuracy-by-{cost}{suffix}",
-                f"Figure {number}, {network}. Accuracy against {cost} as each threshold rises. Dots are the thresholds "
-                "fitted on validation images, and the dotted line is the accuracy of the whole trial.",
+                f"Figure {number}, {network}. Accuracy against {cost} as each threshold rises. Marks are the "
+                "thresholds fitted on validation images. Each panel has its own x axis.",
                 figures.plot_trade_off(results, cost, network),
             )
         yield Picture(
             f"figure-3-fitted{suffix}",
-            f"Figure 3, {network}. What the fitted thresholds cost at each decay.",
+            f"Figure 3, {network}. What the fitted thresholds cost at each decay. The tolerance holds on the "
+            "validation images, so a rule may pass it on the test images.",
             figures.plot_fitted(results, network),
         )
 
@@ -97,19 +111,11 @@ def _tables(results: xr.Dataset) -> Iterator[Table]:
                 for decay, spiking, voltage, spikes, temperature in zip(curve.decay.values, *whole, strict=True)
             ],
         )
-        for rule, (label, _) in figures.RULES.items():
-            one = curve.sel(rule=rule).transpose("decay", ...)
+        for rule, line in figures.RULES.items():
+            one = curve[[*FITTED, "threshold"]].sel(rule=rule)
             unit = {"score": "log odds", "deadline": "ms"}.get(rule, "spikes")
-            yield Table(
-                f"{network}: {label}",
-                "",
-                ["Decay (ms)", f"Threshold ({unit})", *(heading for heading, *_ in COLUMNS.values())],
-                [
-                    [
-                        f"{decay:.3g}",
-                        cell(one.threshold.variable[k], int(rule == "score")),
-                        *(cell(one[name].variable[k], *column[1:]) for name, column in COLUMNS.items()),
-                    ]
-                    for k, decay in enumerate(one.decay.values)
-                ],
-            )
+            rows = [
+                [f"{decay:.3g}", cell(one.threshold.values[k], int(rule == "score")), *_cells(one.isel(decay=k))]
+                for k, decay in enumerate(one.decay.values)
+            ]
+            yield Table(f"{network}: {line['label']}", "", ["Decay (ms)", f"Threshold ({unit})", *HEADINGS], rows)

@@ -8,10 +8,11 @@ from matplotlib import rc_context
 from matplotlib.animation import FuncAnimation, PillowWriter
 from matplotlib.figure import Figure
 
-from gabalab.analysis.plotting import COLOURS, STYLE
+from gabalab.analysis.plotting import POPULATIONS, STYLE
 from gabalab.errors import InputError, unknown
 from gabalab.protocols.results import settings_of
 from gabalab.protocols.stream.examples import EXAMPLES
+from gabalab.protocols.stream.figures import CLASSES, stream_of
 from gabalab.storage import OVERWRITE, atomic
 from gabalab.units import whole
 
@@ -34,41 +35,41 @@ def animate_stream(
         raise InputError(f"{path} must end in .gif.")
     if path.exists() and not overwrite:
         raise InputError(f"{path} already exists. {OVERWRITE}")
-    names = ("pixels", "duration", "time", "probability", "e_time", "e_cell", "i_time", "i_cell")
-    stream = {name: results[f"{example}_{name}"].values for name in names}
-    ends, sizes = np.cumsum(stream["duration"]), settings_of(results)["networks"][0]["sizes"]
-    times = np.minimum(np.linspace(0, 1 + REST, whole("frames", frames, 2, 500) + 1)[1:], 1) * ends[-1]
+    with rc_context(STYLE), atomic(path) as partial:
+        animation = _animation(results, example, whole("frames", frames, 2, 500))
+        animation.save(partial, PillowWriter(max(frames // SECONDS, 1)), dpi=100)
 
-    with rc_context(STYLE):
-        figure = Figure(figsize=(9, 3), layout="constrained")
-        digit, raster, answer = figure.subplots(1, 3, width_ratios=(1.2, 5, 1.3))
-        picture = digit.imshow(stream["pixels"][0], cmap="Greys", vmin=0, vmax=stream["pixels"].max())
-        digit.set(title="Input")
-        digit.axis("off")
-        dots = {
-            prefix: raster.plot([], [], ".", color=colour, ms=1.6, mew=0)[0]
-            for prefix, colour in zip("ei", COLOURS, strict=False)
-        }
-        below, cells = {"e": 0, "i": sizes["exc"]}, sizes["exc"] + sizes["inh"]
-        raster.vlines(ends[:-1], 0, cells, "0.8", linewidth=0.6)
-        raster.set(title="Spikes", xlabel="Time (ms)", xlim=(0, ends[-1]), ylim=(0, cells))
-        raster.set_yticks([sizes["exc"] / 2, cells - sizes["inh"] / 2], ["E cells", "I cells"])
-        now = raster.axvline(0, color="black", linewidth=0.8)
-        classes = np.arange(stream["probability"].shape[1])
-        bars = answer.barh(classes, 0, color=COLOURS[2])
-        answer.set(title="Readout", xlabel="Probability", ylabel="Class", xlim=(0, 1), yticks=classes[:20])
-        figure.draw_without_rendering()
-        figure.set_layout_engine("none")  # once is enough
 
-        def draw(time: float) -> list:
-            picture.set_data(stream["pixels"][np.searchsorted(ends, time)])
-            for prefix, line in dots.items():
-                past = stream[f"{prefix}_time"] <= time
-                line.set_data(stream[f"{prefix}_time"][past], stream[f"{prefix}_cell"][past] + below[prefix])
-            for bar, width in zip(bars, stream["probability"][np.searchsorted(stream["time"][:-1], time)], strict=True):
-                bar.set_width(width)
-            now.set_xdata([time, time])
-            return []
+def _animation(results: xr.Dataset, example: str, frames: int) -> FuncAnimation:
+    stream, sizes = stream_of(results, example), settings_of(results)["networks"][0]["sizes"]
+    ends = np.cumsum(stream["duration"])
+    figure = Figure(figsize=(9, 3), layout="constrained")
+    digit, raster, answer = figure.subplots(1, 3, width_ratios=(1.2, 5, 1.3))
+    picture = digit.imshow(stream["pixels"][0], cmap="Greys", vmin=0, vmax=stream["pixels"].max())
+    digit.set(title="Input", anchor="N")
+    digit.axis("off")
+    dots = {prefix: raster.plot([], [], ".", color=colour, ms=2.2, mew=0)[0] for prefix, colour in POPULATIONS.items()}
+    below, cells = {"e": 0, "i": sizes["exc"]}, sizes["exc"] + sizes["inh"]
+    raster.vlines(ends[:-1], 0, cells, "0.8", linewidth=0.6)
+    raster.set(title="Spikes", xlabel="Time (ms)", xlim=(0, ends[-1]), ylim=(0, cells))
+    raster.set_yticks([sizes["exc"] / 2, cells - sizes["inh"] / 2], ["E cells", "I cells"])
+    now = raster.axvline(0, color=CLASSES["shown"]["color"], linewidth=1)
+    classes = np.arange(stream["probability"].shape[1])
+    bars = answer.barh(classes, 0)
+    answer.set(title="Readout", xlabel="Probability", ylabel="Class", xlim=(0, 1), yticks=classes[:20])
+    figure.draw_without_rendering()
+    figure.set_layout_engine(None)  # once is enough
 
-        with atomic(path) as partial:
-            FuncAnimation(figure, draw, times).save(partial, PillowWriter(max(frames // SECONDS, 1)), dpi=100)
+    def draw(time: float) -> list:
+        shown = np.searchsorted(ends, time)
+        picture.set_data(stream["pixels"][shown])
+        digit.set_title(f"Input: {stream['label'][shown]}")
+        for prefix, line in dots.items():
+            past = stream[f"{prefix}_time"] <= time
+            line.set_data(stream[f"{prefix}_time"][past], stream[f"{prefix}_cell"][past] + below[prefix])
+        for unit, width in enumerate(stream["probability"][np.searchsorted(stream["time"][:-1], time)]):
+            bars[unit].set(width=width, color=CLASSES["shown" if unit == stream["label"][shown] else "other"]["color"])
+        now.set_xdata([time, time])
+        return []
+
+    return FuncAnimation(figure, draw, np.minimum(np.linspace(0, 1 + REST, frames + 1)[1:], 1) * ends[-1])

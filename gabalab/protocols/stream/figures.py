@@ -1,70 +1,121 @@
 """The figures of the streaming study. Each takes its results, and draws in `figure` if given one."""
 
+from typing import Any
+
 import numpy as np
 import xarray as xr
 from matplotlib import colormaps
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
 
-from gabalab.analysis.plotting import COLOURS, accuracy_axis, band, log_axis, panels, percent_axis
+from gabalab.analysis.plotting import (
+    CHANCE,
+    COLOURS,
+    MARKERS,
+    POPULATIONS,
+    accuracy_axis,
+    band,
+    entry,
+    legend,
+    log_axis,
+    panels,
+    percent_axis,
+    points_axis,
+)
 from gabalab.protocols.results import settings_of
 
-__all__ = ["PUBLISHED_GRID", "plot_carry_over", "plot_grid", "plot_rate_curve", "plot_stream", "strongest"]
+__all__ = [
+    "CLASSES",
+    "PUBLISHED_GRID",
+    "plot_carry_over",
+    "plot_grid",
+    "plot_rate_curve",
+    "plot_stream",
+    "stream_of",
+    "strongest",
+]
 
 PUBLISHED_GRID = (10, 5)  # its least duration in ms, and its least rate in Hz
 DURATION, RATE = "Duration of a digit (ms)", "Input rate (Hz)"
+CLASSES: dict[str, dict[str, Any]] = {
+    "shown": {"color": COLOURS[0], "linewidth": 2.2, "zorder": 3, "label": "the digit shown"},
+    "before": {"color": "black", "linestyle": "--", "linewidth": 1, "label": "the digit before"},
+    "rival": {"color": COLOURS[4], "linewidth": 1.2, "zorder": 2.5, "label": "the strongest rival"},
+    "other": {"color": "0.65", "linewidth": 0.7, "label": "other classes"},
+}
+MOST_NUMBERED = 24  # rates or durations, for a grid whose cells hold their values
+
+
+def stream_of(results: xr.Dataset, example: str) -> dict[str, np.ndarray]:
+    """The arrays of one example stream, by their bare names."""
+    names = [name for name in map(str, results.variables) if name.startswith(f"{example}_")]
+    return {name.removeprefix(f"{example}_"): results[name].values for name in names}
 
 
 def plot_stream(results: xr.Dataset, example: str = "steady", figure: Figure | None = None) -> Figure:
     """The digits, E and I rasters and class probabilities of the stream "steady" or "varied"."""
     figure, (digits, exc, inh, classes) = panels(figure, 4, 1, 7, sharex=True, height_ratios=(0.75, 2, 0.8, 1.6))
-    names = [name for name in map(str, results.variables) if name.startswith(f"{example}_")]
-    stream = {name.removeprefix(f"{example}_"): results[name].values for name in names}
+    stream, sizes = stream_of(results, example), settings_of(results)["networks"][0]["sizes"]
     edges = np.append(0, np.cumsum(stream["duration"]))
-    palette, sizes = colormaps["tab10"], settings_of(results)["networks"][0]["sizes"]
     for k, (label, predicted) in enumerate(zip(stream["label"], stream["predicted"], strict=True)):
         inset = digits.inset_axes((edges[k], 0, stream["duration"][k], 1), transform=digits.transData)
         inset.imshow(stream["pixels"][k], cmap="Greys")
         inset.axis("off")
-        answer = "no answer" if predicted < 0 else f"read as {predicted}" + " (wrong)" * int(predicted != label)
+        answer = "no answer" if predicted < 0 else f"{'read' if predicted == label else 'misread'} as {predicted}"
         heading = f"{stream['duration'][k]:g} ms, {stream['rate'][k]:g} Hz\n{label}, {answer}"
         digits.text(edges[k : k + 2].mean(), 1.05, heading, ha="center", va="bottom", fontsize=8)
+        during = (stream["time"] > edges[k]) & (stream["time"] <= edges[k + 1] + 1e-9)
+        roles = dict.fromkeys(stream["label"][:k][-1:], "before") | {label: "shown"}
+        _probabilities(classes, stream["time"][during], stream["probability"][during], roles)
     digits.set_ylim(0, 1)
     digits.axis("off")
-    for axes, prefix, group, colour in ((exc, "e", "exc", "black"), (inh, "i", "inh", COLOURS[1])):
-        axes.plot(stream[f"{prefix}_time"], stream[f"{prefix}_cell"], ".", color=colour, ms=0.8, rasterized=True)
+    for axes, prefix, group in ((exc, "e", "exc"), (inh, "i", "inh")):
+        spikes = stream[f"{prefix}_time"], stream[f"{prefix}_cell"]
+        axes.plot(*spikes, ".", color=POPULATIONS[prefix], ms=0.8, rasterized=True)
         axes.set(ylabel=f"{prefix.upper()} cell", ylim=(-1, sizes[group]))
-    for unit, probability in enumerate(stream["probability"].T):
-        classes.plot(stream["time"], probability, color=palette(unit % 10), linewidth=0.8, label=str(unit))
-    for label, start, end in zip(stream["label"], edges, edges[1:], strict=False):
-        during = (stream["time"] > start) & (stream["time"] <= end + 1e-9)
-        classes.plot(stream["time"][during], stream["probability"][during, label], color=palette(label % 10), lw=2.5)
     for axes in (exc, inh, classes):
         axes.vlines(edges[1:-1], 0, 1, "grey", linewidth=0.6, transform=axes.get_xaxis_transform())
-    classes.set(xlabel="Time (ms)", ylabel="Class probability", xlim=(0, edges[-1]), ylim=(-0.03, 1.03))
-    figure.legend(*classes.get_legend_handles_labels(), loc="outside lower center", ncols=10)
+    classes.set(xlabel="Time (ms)", ylabel="Class probability", xlim=(0, edges[-1]), ylim=(-0.03, 1.17))
+    figure.legend(handles=[entry(**line) for line in CLASSES.values()], loc="outside lower center", ncols=4)
+    figure.align_ylabels()
     return figure
+
+
+def _probabilities(axes: Axes, time: np.ndarray, probability: np.ndarray, roles: dict[int, str]) -> None:
+    """Each class during one digit. Ten colours cannot be told apart, so a line shows its role instead."""
+    if others := [unit for unit in range(probability.shape[1]) if unit not in roles]:
+        rival = others[probability[:, others].max(axis=0).argmax()]
+        axes.text(time.mean(), 1.06, f"rival: {rival}", ha="center", fontsize=8)
+        roles = roles | {rival: "rival"}
+    for unit, curve in enumerate(probability.T):
+        axes.plot(time, curve, **CLASSES[roles.get(unit, "other")])
 
 
 def plot_grid(results: xr.Dataset, figure: Figure | None = None) -> Figure:
     """Accuracy, and the share of silent segments, at each duration and rate."""
     figure, grids = panels(figure, 2, 1, 8, sharex=True)
     durations, rates = results.duration.values, results.rate.values
-    shown = (("accuracy", "A  Accuracy (%)", "Blues"), ("silent", "B  Silent segments (%)", "Greys"))
+    shown = (("accuracy", "A  Accuracy", "Blues"), ("silent", "B  Silent segments", "Greys"))
     for axes, (name, title, shades) in zip(grids, shown, strict=True):
         values = 100 * results[name].sel(statistic="estimate").values
-        axes.imshow(values, cmap=shades, vmin=0, vmax=100, origin="lower", aspect="auto")
-        for (row, column), value in np.ndenumerate(values) if values.size <= 600 else ():
-            axes.text(column, row, f"{value:.0f}", ha="center", va="center", color="white" if value > 55 else "black")
+        image = axes.imshow(values, cmap=shades, vmin=0, vmax=100, origin="lower", aspect="auto")
+        figure.colorbar(image, ax=axes, label="Share of segments (%)", pad=0.015)
+        for (row, column), value in np.ndenumerate(values) if max(values.shape) <= MOST_NUMBERED else ():
+            ink = "white" if value > 55 else "black"
+            axes.text(column, row, f"{value:.0f}", ha="center", va="center", color=ink, in_layout=False)
         row, column = (np.searchsorted(*pair) for pair in zip((durations, rates), PUBLISHED_GRID, strict=True))
-        if row or column:
+        if (row or column) and row < len(durations) and column < len(rates):
             corner, size = (column - 0.5, row - 0.5), (len(rates) - column, len(durations) - row)
-            axes.add_patch(Rectangle(corner, *size, fill=False, color=COLOURS[1], linewidth=1.5, clip_on=False))
-        axes.set_yticks(range(len(durations)), [f"{value:g}" for value in durations])
-        axes.set_xticks(range(len(rates)), [f"{value:g}" for value in rates])
+            frame = Rectangle(corner, *size, fill=False, color=COLOURS[1], linewidth=1.5, clip_on=False)
+            axes.add_patch(frame).set_label("range of the published grid")
+        for axis, levels in ((axes.yaxis, durations), (axes.xaxis, rates)):
+            ticks = range(0, len(levels), -(-len(levels) // 16))
+            axis.set_ticks(ticks, [f"{levels[k]:.3g}" for k in ticks])
         axes.set(title=title, ylabel=DURATION)
     grids[1].set_xlabel(RATE)
+    if frames := grids[0].patches:
+        legend(figure, frames, bands=False)
     return figure
 
 
@@ -72,6 +123,7 @@ def plot_rate_curve(results: xr.Dataset, figure: Figure | None = None) -> Figure
     """Accuracy, silence and firing against the input rate, at the longest duration."""
     figure, (accuracy, firing) = panels(figure, 1, 2, 3.9, width_ratios=(3, 2))
     curve = results.isel(duration=-1, rate=results.rate.values > 0)
+    rates = curve.rate.values
     band(accuracy, curve.rate, curve.accuracy, COLOURS[0], marker="o", label="accuracy")
     band(accuracy, curve.rate, curve.silent, "grey", marker="s", linestyle="--", label="silent segments")
     for level, (x, low, high) in zip(curve.level.values, curve.rate_floor.values.T, strict=True):
@@ -80,39 +132,38 @@ def plot_rate_curve(results: xr.Dataset, figure: Figure | None = None) -> Figure
             accuracy.annotate(f"{level:.0%} at {x:.2g} Hz", (max(x, high), level), (8, -3), textcoords="offset points")
     accuracy.set(title=f"A  Digits of {float(curve.duration):g} ms", ylabel="Share of segments")
     accuracy_axis(accuracy, float(results.chance))
-    accuracy.legend(loc="lower right", bbox_to_anchor=(1, 0.25))
-    for name, colour in (("e", "black"), ("i", COLOURS[1])):
-        band(firing, curve.rate, curve[f"{name}_rate"], colour, marker="o", label=name.upper())
+    for (name, colour), marker in zip(POPULATIONS.items(), "Dv", strict=True):
+        band(firing, curve.rate, curve[f"{name}_rate"], colour, marker=marker, label=name.upper())
     firing.set(title="B  Firing", ylabel="Rate of a cell (Hz)")
     firing.legend()
     for axes in (accuracy, firing):
-        log_axis(axes, "x", curve.rate, (1,))
+        log_axis(axes, "x", rates, (1,) if rates.size and rates[-1] > 100 * rates[0] else (1, 2, 5))
         axes.set_xlabel(RATE)
+    floors = entry(color="black", marker="|", markersize=6, label="95% interval of a floor")
+    legend(figure, [*accuracy.get_legend_handles_labels()[0], entry(**CHANCE), floors])
     return figure
 
 
 def plot_carry_over(results: xr.Dataset, figure: Figure | None = None) -> Figure:
     """Accuracy against duration with and without a reset, and how much of the loss the reset removes."""
-    figure, (accuracy, carried, share) = panels(figure, 1, 3, 4)
-    handles = []
-    for rate, colour in zip(strongest(results), colormaps["viridis"](np.linspace(0, 0.85, 6)), strict=False):
+    figure, grid = panels(figure, 2, 2, 6.4, sharex=True)
+    running, reset, carried, share = grid
+    for rate, colour, marker in zip(
+        strongest(results), colormaps["viridis"](np.linspace(0, 0.85, 6)), MARKERS, strict=False
+    ):
         curve = results.sel(rate=rate)
-        accuracy.plot(curve.duration, curve.reset_accuracy.sel(statistic="estimate"), "--", color=colour, linewidth=1)
-        for axes, name in ((accuracy, "accuracy"), (carried, "carry_over"), (share, "carry_over_share")):
-            band(axes, curve.duration, curve[name], colour, marker="o")
-        handles.append(Line2D([], [], color=colour, label=f"{rate:g} Hz"))
-    accuracy.set(title="A  Duration", ylabel="Accuracy")
-    accuracy_axis(accuracy, float(results.chance))
-    carried.set(title="B  Carry-over", ylabel="Accuracy with a reset, less that without")
-    share.set(title="C  Its share of the loss", ylabel="Carry-over / loss")
+        for axes, name in zip(grid, ("accuracy", "reset_accuracy", "carry_over", "carry_over_share"), strict=True):
+            band(axes, curve.duration, curve[name], colour, marker=marker, markersize=4.5, label=f"{rate:g} Hz")
+    for axes, title in ((running, "A  In a stream"), (reset, "B  With a reset before each digit")):
+        axes.set(title=title, ylabel="Accuracy")
+        accuracy_axis(axes, float(results.chance))
+    carried.set(title="C  Carry-over", xlabel=DURATION, ylabel="Accuracy gained by a reset (points)")
+    share.set(title="D  Its share of the loss", xlabel=DURATION, ylabel="Carry-over / loss")
     for axes in (carried, share):
-        axes.axhline(0, color="grey", linewidth=0.6)
-        percent_axis(axes)
-    for axes in (accuracy, carried, share):
-        log_axis(axes, "x", results.duration)
-        axes.set_xlabel(DURATION)
-    reset = Line2D([], [], color="grey", linestyle="--", label="with a reset")
-    figure.legend(handles=[*handles, reset], loc="outside upper center", ncols=7)
+        points_axis(axes)
+    percent_axis(share)
+    log_axis(running, "x", results.duration)
+    legend(figure, [*running.get_legend_handles_labels()[0], entry(**CHANCE)])
     return figure
 
 
