@@ -12,9 +12,12 @@ def segment_means(voltage: NDArray, ends: ArrayLike, windows: ArrayLike) -> NDAr
     Each window is summed on its own, in float64, so it comes out the same wherever the stream was cut.
     Before the first step the voltage is that of rest, 0.
     """
-    pairs = zip(*np.broadcast_arrays(ends, windows), strict=True)
-    sums = [np.einsum("...su->...u", voltage[..., max(end - w, 0) : end, :], dtype=float) / w for end, w in pairs]
-    return np.stack(sums, axis=-2)
+    pairs = np.broadcast(ends, windows)
+    means = np.empty((*voltage.shape[:-2], pairs.size, voltage.shape[-1]))
+    for segment, (end, window) in enumerate(pairs):
+        steps = voltage[..., max(end - window, 0) : end, :]
+        means[..., segment, :] = np.einsum("...su->...u", steps, dtype=float) / window
+    return means
 
 
 def floor(level: float, accuracy: NDArray, tested: NDArray) -> NDArray:

@@ -211,7 +211,7 @@ class Circuit:
 
     def named(self, name: str) -> list[str]:
         """The fields that a full or bare name stands for."""
-        found = [full for full, entry in self.fields.items() if name in (full, entry.name)]
+        found = [name] if name in self.fields else [full for full, entry in self.fields.items() if entry.name == name]
         if not found:
             raise unknown("constant or variable", name, self.fields)
         return found

@@ -19,7 +19,7 @@ from gabalab.errors import InputError, unknown
 from gabalab.spikes import Spikes
 from gabalab.units import checked, whole
 
-__all__ = ["LAST_STEP", "Batch", "Simulator"]
+__all__ = ["LAST_STEP", "Batch", "Simulator", "join"]
 
 LAST_STEP = 2**30  # differences between steps must fit 32 bits: 29 hours at 0.1 ms
 
@@ -70,8 +70,8 @@ class Simulator(ABC):
         """Simulate `trials` on `jobs` cores (default: all). The result does not depend on `jobs`."""
         batch = self._check(trials)
         jobs = core_count(jobs)
-        size = self.part_size(batch, jobs)
-        parts = [batch[first : first + size] for first in range(0, len(batch), size)]
+        size = self.part_size(batch, jobs) if len(batch) > 1 else 1
+        parts = [batch] if size >= len(batch) else [batch[first : first + size] for first in range(0, len(batch), size)]
         if jobs == 1 or len(parts) == 1:
             outcome = join([self.simulate(part) for part in parts])
         else:
@@ -139,14 +139,14 @@ class Simulator(ABC):
 
     def _check_value(self, name: str, value: Quantity | ArrayLike, count: int) -> NDArray:
         field = self.circuit.fields[name]
-        numbers = np.asarray(checked(name, value, Quantity(1.0, dim=field.dim)))
-        if field.default.dtype.kind != "f" and np.any(numbers.astype(field.default.dtype) != numbers):
-            raise InputError(f"{name} holds {field.default.dtype} values, and these do not fit.")
-        shaped = numbers.reshape(-1, 1) if field.scalar else np.atleast_2d(numbers)
+        numbers, dtype = np.asarray(checked(name, value, field.dim)), field.default.dtype
+        if dtype.kind != "f" and numbers.dtype != dtype and np.any(numbers.astype(dtype) != numbers):
+            raise InputError(f"{name} holds {dtype} values, and these do not fit.")
+        shaped = numbers.reshape(-1, 1) if field.scalar else np.array(numbers, copy=None, ndmin=2)
         if shaped.ndim != 2 or len(shaped) not in (1, count) or shaped.shape[1] not in (1, field.size):
             wanted = f"({count},)" if field.scalar else f"({count}, {field.size})"
             raise InputError(f"{name} must broadcast to shape {wanted}, but has shape {numbers.shape}.")
-        return np.broadcast_to(shaped, (len(shaped), field.size))
+        return shaped if shaped.shape[1] == field.size else np.broadcast_to(shaped, (len(shaped), field.size))
 
 
 def join(parts: Sequence[Outcome]) -> Outcome:
@@ -178,8 +178,8 @@ def _per_trial(name: str, value: int | ArrayLike, count: int, least: int, dtype:
     numbers = np.asarray(value)
     if numbers.shape not in ((), (count,)):
         raise InputError(f"{name} must be one number, or one for each of the {count} trials.")
-    for extreme in numbers.flat[[numbers.argmin(), numbers.argmax()]].tolist():
-        whole(name, extreme, least, LAST_STEP if dtype is np.int32 else 2**64 - 1)
+    for place in (numbers.argmin(), numbers.argmax()) if numbers.size > 1 else (0,):
+        whole(name, numbers.item(place), least, LAST_STEP if dtype is np.int32 else 2**64 - 1)
     return np.full(count, numbers, dtype=dtype)
 
 

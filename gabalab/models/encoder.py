@@ -10,7 +10,7 @@ from gabalab.errors import InputError
 from gabalab.spikes import Spikes
 from gabalab.units import checked, steps_in, text, whole
 
-__all__ = ["encode", "spike_probability"]
+__all__ = ["draw_spikes", "encode", "spike_probability"]
 
 
 def encode(
@@ -38,12 +38,22 @@ def encode(
         Which encoding of the image this is, and where it stands in a stream.
     """
     pixels = check_pixels(images)
+    counters = [
+        [whole(name, n, 0, 2**63 - 1) for n in _each_trial(name, value, len(pixels))]
+        for name, value in {"seed": seed, "repeat": repeat, "position": position}.items()
+    ]
+    full = np.array(_each_trial("rate", spike_probability(rate, dt), len(pixels)))
+    return draw_spikes(pixels, full, steps_in("duration", duration, dt), *counters)
+
+
+def draw_spikes(
+    pixels: NDArray, full: NDArray[np.float64], steps: int, seed: ArrayLike, repeat: ArrayLike, position: ArrayLike
+) -> Spikes:
+    """`encode`, for values that have been checked. `full` holds each trial's `spike_probability`."""
     intensity = pixels.reshape(len(pixels), -1) / (255.0 if pixels.dtype == np.uint8 else np.float64(1))
     counters = np.empty((len(pixels), 3), np.uint64)
-    for column, (name, value) in enumerate({"seed": seed, "repeat": repeat, "position": position}.items()):
-        counters[:, column] = [whole(name, n, 0, 2**63 - 1) for n in _each_trial(name, value, len(pixels))]
-    full = np.array(_each_trial("rate", spike_probability(rate, dt), len(pixels)))
-    counts, cells = _draw(intensity, full, counters, steps_in("duration", duration, dt))
+    counters[:, 0], counters[:, 1], counters[:, 2] = seed, repeat, position
+    counts, cells = _draw(intensity, full, counters, steps)
     return Spikes(counts, cells, intensity.shape[1])
 
 
@@ -51,7 +61,7 @@ def spike_probability(rate: Quantity, dt: Quantity) -> NDArray[np.float64]:
     """The chance that a pixel at full intensity fires in one step."""
     rate = checked("rate", rate, Hz, "non-negative")
     probability = np.asarray(rate) * float(checked("dt", dt, ms, "positive"))
-    if np.any(probability > 1 + 1e-12):
+    if (probability > 1 + 1e-12).any():
         raise InputError(f"rate must be at most one spike a step, {text(1 / dt)}, not {text(rate.max())}.")
     return np.minimum(probability, 1.0)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from brian2 import Quantity
@@ -18,7 +19,7 @@ from gabalab.models.stability import settled, watching
 from gabalab.spikes import Spikes
 from gabalab.units import steps_in, text, whole
 
-__all__ = ["FIXED_RATE", "MOST_STEPS", "Replay", "presentation_steps"]
+__all__ = ["FIXED_RATE", "MOST_STEPS", "Preparation", "Replay", "presentation_steps"]
 
 FIXED_RATE = ("fixed-rate-42", "fixed-rate-43", "fixed-rate-44")
 MOST_STEPS = 10**5  # in one presentation: 10 s at 0.1 ms
@@ -37,6 +38,24 @@ def presentation_steps(name: str, duration: Quantity, dt: Quantity) -> int:
     if steps > MOST_STEPS:
         raise InputError(f"{name} must be at most {text(MOST_STEPS * dt)}, not {text(duration)}.")
     return steps
+
+
+class Preparation:
+    """A frozen network, compiled for a recording, that takes input spikes. A trial that diverges is an error."""
+
+    def __init__(self, network: PingNetwork, recording: Recording, backend: str, precision: str | None) -> None:
+        self.model = network.model
+        self.simulator = simulator_for(network, watching(self.model, recording), backend, precision)
+
+    def stimulate(
+        self, inputs: Spikes, jobs: int | None, parameters: Mapping[str, Quantity | float] | None = None, **trials: Any
+    ) -> Outcome:
+        """One trial for each trial of `inputs`, however long those are. `trials` holds other fields of `Trials`."""
+        values = trial_values(self.model, self.simulator, parameters) if parameters else {}
+        count, steps = inputs.counts.shape
+        return settled(
+            self.simulator.run(Trials(count, steps, values=values, inputs={"input": inputs}, **trials), jobs)
+        )
 
 
 @dataclass(frozen=True)
@@ -87,12 +106,9 @@ class Replay:
     def simulate(
         self, inputs: Spikes, index: NDArray, recording: Recording = RECORDING, jobs: int | None = None
     ) -> Outcome:
-        """One trial from rest for each trial of `inputs`, however long those are. `index` is from `noise_index`."""
-        simulator = simulator_for(self.network, watching(self.network.model, recording), self.backend, self.precision)
-        values = trial_values(self.network.model, simulator, self.parameters)
-        count, steps = inputs.counts.shape
-        trials = Trials(count, steps, values=values, inputs={"input": inputs}, seed=self.seed, index=index)
-        return settled(simulator.run(trials, jobs))
+        """One trial from rest for each trial of `inputs`. `index` is from `noise_index`."""
+        preparation = Preparation(self.network, recording, self.backend, self.precision)
+        return preparation.stimulate(inputs, jobs, self.parameters, seed=self.seed, index=index)
 
     def run(self, pixels: NDArray, jobs: int | None = None, indices: NDArray | None = None) -> Outcome:
         """The spikes of "exc", "inh" and "out", and the summed output "voltage". An image's trials adjoin.

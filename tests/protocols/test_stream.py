@@ -62,6 +62,16 @@ def test_spikes_cut_at_any_step_give_exactly_what_the_whole_gives(mini_network, 
         np.testing.assert_array_equal(piece.traces["voltage"], whole.traces["voltage"][:, start:stop])
 
 
+def test_changing_an_outcome_leaves_the_stream_alone(mini_network, mini_images):
+    inputs = encode(mini_images.pixels[:1], 100 * Hz, 20 * ms, mini_network.dt)
+    stream, untouched = Stream(mini_network), Stream(mini_network)
+    outcome, _ = stream.feed(inputs), untouched.feed(inputs)
+    for values in (*outcome.state.values(), outcome.traces["voltage"]):
+        np.asarray(values)[...] = 0
+    assert_same(stream.show(mini_images.pixels[1], 20 * ms), untouched.show(mini_images.pixels[1], 20 * ms))
+    np.testing.assert_array_equal(stream.logits(40 * ms), untouched.logits(40 * ms))
+
+
 def test_a_long_call_is_cut_without_a_trace(mini_network, mini_images, monkeypatch):
     whole = Stream(mini_network).show(mini_images.pixels, 30 * ms)
     monkeypatch.setattr(live, "RUN_STEPS", 700)

@@ -56,9 +56,9 @@ class CpuSimulator(EngineSimulator):
         return super().final_state(batch, arrays) | self._delays.in_flight(batch, arrays)
 
     def allocate(self, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray:
-        size = math.prod(shape) * np.dtype(dtype).itemsize
-        memory = np.empty(size + CACHE_LINE, np.uint8)
-        return np.ndarray(shape, dtype, memory.data, offset=-self.address(memory) % CACHE_LINE)
+        memory = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + CACHE_LINE, np.uint8)
+        start = ctypes.addressof(ctypes.c_char.from_buffer(memory.data))  # quicker than `address`
+        return np.ndarray(shape, dtype, memory, -start % CACHE_LINE)
 
     def upload(self, array: NDArray) -> NDArray:
         return np.ascontiguousarray(array)

@@ -40,6 +40,9 @@ class EngineSimulator(Simulator):
         for key, field in circuit.fields.items():
             if not field.scalar and not field.written:
                 self._resident[key] = self._copy(self._stored(key, field.default[None]))
+        self._written = [key for key, field in circuit.fields.items() if field.written]
+        self._parameters = np.array([circuit.fields[key].default.item() for key in self.program.parameters], float)
+        self._buffers = [buffer.name for buffer in self.program.buffers]
 
     @abstractmethod
     def allocate(self, shape: tuple[int, ...], dtype: DTypeLike) -> DeviceArray:
@@ -88,27 +91,29 @@ class EngineSimulator(Simulator):
         for name, trace in traces.items():
             every = recording.traces[name].every
             wait = 0 if self.circuit.probes[name].chosen is None else -batch.first_step % every  # for a monitor's clock
-            trace[np.arange(trace.shape[1]) * every >= (batch.steps - wait)[:, None]] = np.nan
+            filled = -((wait - batch.steps) // every)
+            if filled.min() < trace.shape[1]:
+                trace[np.arange(trace.shape[1]) >= filled[:, None]] = np.nan
         return Outcome(spikes, traces, self.final_state(batch, arrays) if recording.state else {})
 
     def final_state(self, batch: Batch, arrays: dict[str, DeviceArray]) -> dict[str, Any]:
-        written = [key for key, field in self.circuit.fields.items() if field.written]
-        return {key: self._declared(key, self.download(arrays[key])) for key in written}
+        return {key: self._declared(key, self.download(arrays[key])) for key in self._written}
 
     def arrays(self, batch: Batch, capacity: int) -> dict[str, DeviceArray]:
         """Each has one row a trial, or one row for all. Input cells lie end to end."""
         circuit, count, steps = self.circuit, len(batch), int(batch.steps.max())
-        span = np.column_stack([batch.first_step, batch.steps, np.full(count, capacity, np.int32), batch.keys])
-        parameters = np.empty((count, len(self.program.parameters)))
-        for column, key in enumerate(self.program.parameters):
-            parameters[:, column : column + 1] = batch.values.get(key, circuit.fields[key].default)
-        arrays = {**self._resident, "span": self.upload(span), "parameters": self.upload(parameters)}
-        for key, field in circuit.fields.items():
-            if field.written:
-                initial = self._stored(key, batch.values.get(key, field.default[None]))
-                arrays[key] = self._copy(initial, rows=count)
-            elif key in batch.values and not field.scalar:
-                arrays[key] = self.upload(self._stored(key, batch.values[key]))
+        span = np.empty((count, 5), np.int32)
+        span[:, 0], span[:, 1], span[:, 2], span[:, 3:] = batch.first_step, batch.steps, capacity, batch.keys
+        parameters, arrays = self._parameters[None].repeat(count, axis=0), dict(self._resident)
+        for key, values in batch.values.items():
+            if circuit.fields[key].scalar:
+                parameters[:, self.program.parameters.index(key)] = values[:, 0]
+            elif not circuit.fields[key].written:
+                arrays[key] = self.upload(self._stored(key, values))
+        arrays["span"], arrays["parameters"] = self.upload(span), self.upload(parameters)
+        for key in self._written:
+            initial = batch.values.get(key, circuit.fields[key].default[None])
+            arrays[key] = self._copy(self._stored(key, initial), rows=count)
         for group, spikes in batch.inputs.items():
             arrays[f"input:{group}:counts"] = self.upload(np.asarray(spikes.counts, np.int32))
             arrays[f"input:{group}:cells"] = self.upload(
@@ -129,13 +134,15 @@ class EngineSimulator(Simulator):
         return arrays
 
     def _table(self, batch: Batch, arrays: dict[str, DeviceArray]) -> NDArray[np.int64]:
-        ordered = [arrays[buffer.name] for buffer in self.program.buffers]
+        ordered = [arrays[name] for name in self._buffers]
+        addresses = np.array([[self.address(array) for array in ordered]], np.int64)
+        if len(batch) == 1:
+            return addresses
         strides = [array.strides[0] if len(array) > 1 else 0 for array in ordered]
         table = np.outer(np.arange(len(batch), dtype=np.int64), strides)
-        names = [buffer.name for buffer in self.program.buffers]
         for group, spikes in batch.inputs.items():
-            table[:, names.index(f"input:{group}:cells")] = spikes.offsets[:-1] * np.int32().itemsize
-        return table + [self.address(array) for array in ordered]
+            table[:, self._buffers.index(f"input:{group}:cells")] = spikes.offsets[:-1] * np.int32().itemsize
+        return table + addresses
 
     def _copy(self, array: NDArray, rows: int = 1) -> DeviceArray:
         copy = self.allocate((rows, array.shape[1]), array.dtype)
@@ -148,7 +155,7 @@ class EngineSimulator(Simulator):
         if field.table:
             return values.astype(np.float64, copy=False)
         if counts_steps(field):
-            values = np.ceil(values.astype(float) / self.circuit.dt - 1e-3).clip(1 - LAST_STEP, LAST_STEP)
+            values = np.ceil(values.astype(float, copy=False) / self.circuit.dt - 1e-3).clip(1 - LAST_STEP, LAST_STEP)
         dtype = self.dtype if stored_type(field) == "real" else np.dtype(np.int32)
         if field.owner not in self._slots:
             return values.astype(dtype, copy=False)

@@ -49,7 +49,7 @@ def lower(circuit: Circuit, dtype: np.dtype, density: float = 0) -> Program:
     ]
     for group in dict.fromkeys([*circuit.sizes, *integrated]):
         lowering.flush_denormals(group, float(np.finfo(dtype).tiny) * FLUSH_MARGIN)
-    for group in dict.fromkeys(circuit.recording.spikes):
+    for group in circuit.recording.spikes:
         lowering.phases.append(Record(group, *lowering.spike_buffers(f"recorded:{group}")))
     buffers, phases = tuple(dict.fromkeys(lowering.buffers)), tuple(lowering.phases)
     program = Program(buffers, lowering.parameters, lowering.sizes, phases, lowering.indices, lowering.matrices)

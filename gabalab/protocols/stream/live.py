@@ -1,26 +1,26 @@
 """A network that takes a stream piece by piece, and keeps its state."""
 
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from itertools import groupby
+from functools import lru_cache
+from itertools import accumulate, groupby
+from math import prod
 from pathlib import Path
 
 import numpy as np
-from brian2 import Hz, Quantity, ms
+from brian2 import Hz, Quantity, ms, second
 from numpy.typing import ArrayLike, NDArray
 
 from gabalab.analysis.evidence import segment_means
-from gabalab.backends import Outcome, Trials
+from gabalab.backends import Outcome
 from gabalab.backends.simulator import LAST_STEP
 from gabalab.datasets import check_pixels
 from gabalab.errors import InputError
-from gabalab.models import PingNetwork, encode, load_network
-from gabalab.models.encoder import spike_probability
-from gabalab.models.simulation import simulator_for
-from gabalab.models.stability import settled, watching
-from gabalab.protocols.replay import MOST_STEPS, presentation_steps
-from gabalab.protocols.stream.reading import RECORDING, Reading, end_to_end, read
+from gabalab.models import PingNetwork, load_network
+from gabalab.models.encoder import draw_spikes, spike_probability
+from gabalab.protocols.replay import MOST_STEPS, Preparation, presentation_steps
+from gabalab.protocols.stream.reading import RECORDING, Reading, read
 from gabalab.spikes import Spikes
 from gabalab.units import checked, text, whole
 
@@ -47,8 +47,7 @@ class Stream:
     ) -> None:
         self.network, self.seed = load_network(network), whole("seed", seed, 0, 2**63 - 1)
         self.steps, self.digits = 0, 0
-        recording = watching(self.network.model, replace(RECORDING, state=True))
-        self._simulator = simulator_for(self.network, recording, backend, precision)
+        self._preparation = Preparation(self.network, replace(RECORDING, state=True), backend, precision)
         self._state: Mapping[str, Quantity] = {}
         self._voltage: deque[NDArray] = deque()  # the last pieces, which cover the longest window
         self._kept = 0
@@ -59,22 +58,21 @@ class Stream:
         `duration` and `rate` are one value, or one for each image. Refused input leaves the stream as it was.
         """
         pixels, inputs, dt = np.asarray(images), self.network.sizes["input"], self.network.dt
-        if inputs not in (pixels.size, np.prod(pixels.shape[1:])) or not pixels.size:
+        if inputs not in (pixels.size, prod(pixels.shape[1:])) or not pixels.size:
             raise InputError(f"images must be one or more images of {inputs} pixels, not shape {pixels.shape}.")
         pixels = check_pixels(pixels.reshape(-1, inputs))
-        spike_probability(rate, dt)
-        rates, durations = _each("rate", rate, Hz, len(pixels)), _each("duration", duration, ms, len(pixels))
-        distinct, which = np.unique(np.asarray(durations / ms), return_inverse=True)
-        steps = np.array([presentation_steps("duration", value * ms, dt) for value in distinct])[which]
-        if self.steps + steps.sum() > LAST_STEP:
+        full = _each("rate", spike_probability(rate, dt), len(pixels))
+        durations = _each("duration", checked("duration", duration, ms), len(pixels))
+        steps = [_steps(seconds, float(dt)) for seconds in durations.tolist()]
+        *starts, end = accumulate(steps, initial=0)
+        if self.steps + end > LAST_STEP:
             raise InputError(f"A stream may last at most {LAST_STEP:,} steps. Start a new one.")
 
         readings = []
-        cuts = np.flatnonzero(np.diff((np.cumsum(steps) - steps) // RUN_STEPS)) + 1
-        for part in np.split(np.arange(len(steps)), cuts):
-            spikes = stream_spikes(pixels[part], steps[part], rates[part], dt, self.seed, self.digits)
-            readings.append(read(spikes, self.feed(spikes), steps[part]))
-            self.digits += len(part)
+        for part in _runs(start // RUN_STEPS for start in starts):
+            spikes = _in_turn(pixels[part], steps[part], full[part], self.seed, self.digits)
+            readings.append(read(spikes, self._advance(spikes), steps[part]))
+            self.digits += part.stop - part.start
         return Reading.concatenate(readings)
 
     def feed(self, spikes: Spikes) -> Outcome:
@@ -84,14 +82,8 @@ class Stream:
         """
         if not isinstance(spikes, Spikes) or len(spikes) != 1:
             raise InputError("A stream is fed Spikes that hold one trial.")
-        steps = spikes.counts.shape[1]
-        trial = Trials(1, steps, self.steps, state=self._state, inputs={"input": spikes}, seed=self.seed)
-        outcome = settled(self._simulator.run(trial, 1))
-        self._state = {name: value.copy() for name, value in outcome.state.items()}
-        self._voltage.append(np.array(outcome.traces["voltage"][0, -MOST_STEPS:]))
-        self.steps, self._kept = self.steps + steps, self._kept + len(self._voltage[-1])
-        while self._kept - len(self._voltage[0]) >= MOST_STEPS:
-            self._kept -= len(self._voltage.popleft())
+        outcome = self._advance(spikes)
+        self._state = {name: value.copy() for name, value in outcome.state.items()}  # the caller may change theirs
         return outcome
 
     def logits(self, window: Quantity) -> NDArray[np.float64]:
@@ -107,21 +99,44 @@ class Stream:
                 break
         return segment_means(np.concatenate(pieces[::-1]), [steps], steps)[0]
 
-
-def stream_spikes(
-    pixels: NDArray, steps: NDArray, rates: Quantity, dt: Quantity, seed: int, position: int = 0
-) -> Spikes:
-    """One trial of input that shows each image for its own `steps` at its own rate."""
-    parts = []
-    for length, run in groupby(range(len(steps)), key=steps.__getitem__):
-        chosen = np.fromiter(run, int)
-        segments = encode(pixels[chosen], rates[chosen], length * dt, dt, seed=seed, position=position + chosen)
-        parts.append(end_to_end(segments))
-    return Spikes(np.hstack([p.counts for p in parts]), np.concatenate([p.cells for p in parts]), parts[0].size)
+    def _advance(self, spikes: Spikes) -> Outcome:
+        outcome = self._preparation.stimulate(spikes, 1, first_step=self.steps, state=self._state, seed=self.seed)
+        self._state = outcome.state
+        self._voltage.append(np.asarray(outcome.traces["voltage"])[0, -MOST_STEPS:].copy())
+        self.steps, self._kept = self.steps + spikes.counts.shape[1], self._kept + len(self._voltage[-1])
+        while self._kept - len(self._voltage[0]) >= MOST_STEPS:
+            self._kept -= len(self._voltage.popleft())
+        return outcome
 
 
-def _each(name: str, value: Quantity, unit: Quantity, count: int) -> Quantity:
-    values = checked(name, value, unit)
+def stream_spikes(pixels: NDArray, steps: NDArray, rates: Quantity, dt: Quantity, seed: int) -> Spikes:
+    """One trial of input that shows each image for its own `steps` at its own rate, as a new `Stream` would."""
+    full = _each("rates", spike_probability(rates, dt), len(pixels))
+    return _in_turn(check_pixels(pixels), steps.tolist(), full, seed, 0)
+
+
+def _in_turn(pixels: NDArray, steps: list[int], full: NDArray, seed: int, position: int) -> Spikes:
+    positions = np.arange(position, position + len(steps))
+    parts = [draw_spikes(pixels[run], full[run], steps[run.start], seed, 0, positions[run]) for run in _runs(steps)]
+    counts = np.concatenate([part.counts.ravel() for part in parts])
+    return Spikes(counts[None], np.concatenate([part.cells for part in parts]), parts[0].size)
+
+
+def _runs(values: Iterable[int]) -> Iterator[slice]:
+    """Where each run of equal values lies."""
+    stop = 0
+    for _, run in groupby(values):
+        start, stop = stop, stop + len(list(run))
+        yield slice(start, stop)
+
+
+@lru_cache(maxsize=1024)
+def _steps(duration: float, dt: float) -> int:
+    """Both are in seconds, since a quantity has no hash."""
+    return presentation_steps("duration", duration * second, dt * second)
+
+
+def _each(name: str, values: NDArray, count: int) -> NDArray[np.float64]:
     if values.shape not in ((), (count,)):
         raise InputError(f"{name} must be one value, or one for each of the {count} images, not {values.size}.")
-    return values * np.ones(count)
+    return np.full(count, np.asarray(values), float)

@@ -36,6 +36,8 @@ class Reading:
 
     @classmethod
     def concatenate(cls, parts: Sequence["Reading"]) -> "Reading":
+        if len(parts) == 1:
+            return parts[0]
         return cls(*(np.concatenate(arrays) for arrays in zip(*(vars(part).values() for part in parts), strict=True)))
 
     @property
@@ -73,8 +75,9 @@ def end_to_end(segments: Spikes, streams: int = 1) -> Spikes:
 
 def read(inputs: Spikes, outcome: Outcome, steps: ArrayLike, window: int | None = None) -> Reading:
     """The segments of every trial, which last `steps`. The window is each one's own length unless given."""
-    ends = np.cumsum(steps)
-    logits = segment_means(np.asarray(outcome.traces["voltage"]), ends, window or steps)
+    lengths = np.asarray(steps)
+    ends = lengths.cumsum()
+    logits = segment_means(np.asarray(outcome.traces["voltage"]), ends, window or lengths)
     groups = (inputs, outcome.spikes["exc"], outcome.spikes["inh"])
-    counts = (np.add.reduceat(spikes.counts, ends - steps, axis=1, dtype=np.int64).ravel() for spikes in groups)
+    counts = (np.add.reduceat(spikes.counts, ends - lengths, axis=1, dtype=np.int64).ravel() for spikes in groups)
     return Reading(logits.reshape(-1, logits.shape[-1]), *counts)
