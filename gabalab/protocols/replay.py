@@ -12,7 +12,7 @@ from gabalab.backends import Outcome, Recording, Trials, precision_for
 from gabalab.datasets import Images
 from gabalab.errors import InputError
 from gabalab.models import PingNetwork, encode
-from gabalab.models.encoder import spike_probability
+from gabalab.models.encoder import MOST_SEED, spike_probability
 from gabalab.models.readout import voltage_trace
 from gabalab.models.simulation import MOST_ENCODINGS, noise_index, simulator_for, trial_values
 from gabalab.models.stability import settled, watching
@@ -79,7 +79,7 @@ class Replay:
             raise InputError("rate must be one value.")
         presentation_steps("duration", self.duration, self.network.dt)
         whole("encodings", self.encodings, 1, MOST_ENCODINGS)
-        whole("seed", self.seed, 0, 2**63 - 1)
+        whole("seed", self.seed, 0, MOST_SEED)
         self.network.check_parameters(self.parameters)
         self.network.model.check_used(self.parameters)
         object.__setattr__(self, "precision", precision_for(self.backend, self.precision))
