@@ -2,7 +2,7 @@
 
 from brian2 import Hz, ms
 
-from gabalab.protocols import Span, sweep
+from gabalab.protocols import Span, sweep, sweep_figure
 
 results = sweep(
     "fixed-rate-42",
@@ -14,3 +14,4 @@ results = sweep(
 )
 
 print(results.accuracy.sel(network="fixed-rate-42", statistic="estimate").mean("seed").to_pandas())
+sweep_figure(results, "rate", by="tau_gaba", width=120, out="trade.pdf", overwrite=True)

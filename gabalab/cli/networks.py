@@ -1,9 +1,7 @@
-"""The commands that train, import and evaluate a network."""
+"""The commands that train, import, modify and evaluate a network."""
 
 import json
-from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,14 +10,16 @@ from cyclopts import Parameter
 from gabalab.cli.options import Many, Simulation, assignments, given, quantity
 from gabalab.errors import InputError, unknown
 
-__all__ = ["evaluate", "import_weights", "train"]
+__all__ = ["evaluate", "import_weights", "modify", "train"]
 
 
 def train(
     *,
     out: Path,
     recipe: str = "fixed-rate",
+    start: str | None = None,
     model: str | None = None,
+    changes: Annotated[Many, Parameter(name="--set")] = None,
     exc: int | None = None,
     inh: int | None = None,
     seed: int = 42,
@@ -38,8 +38,12 @@ def train(
         The network file to write. After an interruption, the same command resumes.
     recipe
         fixed-rate, variable-rate, loop-off or best; or, for an ANN, ann or ann-counts.
+    start
+        A shipped name or a network file to train further, in place of fresh weights.
     model
-        The name of a registered model, such as your own from --import. Default: the recipe's.
+        The name of a registered model, such as your own from --import. Default: that of --start, else the recipe's.
+    changes
+        Parameters to change before training, such as tau_gaba=9ms.
     exc
         E cells. Default: the recipe's.
     inh
@@ -49,7 +53,7 @@ def train(
     epochs
         Passes through the training images. Default: the recipe's.
     images
-        Use only the first so many training images.
+        Use only so many training images, a twelfth of them for validation.
     data
         A folder of IDX or .npy files, or an .npz file. Default: GABALAB_DATA, else MNIST, downloaded once.
     backend
@@ -63,22 +67,24 @@ def train(
 
     if recipe not in (recipes := [*training.RECIPES, *training.CONTROL_RECIPES]):
         raise unknown("recipe", recipe, recipes)
-    fit: Callable = partial(training.train, backend=backend) if recipe in training.RECIPES else training.train_control
-    changes = given(model=None if model is None else _model(model), exc=exc, inh=inh)
-    if changes and recipe not in training.RECIPES:
-        raise InputError(f"--model, --exc and --inh are for spiking networks, and {recipe} is an ANN.")
-    network = fit(
-        replace(training.RECIPES[recipe], **changes) if changes else recipe,
-        seed=seed,
-        epochs=epochs,
-        images=images,
-        data=data,
-        jobs=jobs,
-        out=out,
-        overwrite=overwrite,
-        progress=True,
-    )
-    print(f"{out}: {network.history['validation_accuracy']:.2%} on validation images")
+    options = given(seed=seed, epochs=epochs, images=images, data=data, jobs=jobs, out=out, overwrite=overwrite)
+    sizes, history = given(exc=exc, inh=inh), dict[str, Any]()
+    if recipe in training.CONTROL_RECIPES:
+        if start or model or changes or sizes:
+            raise InputError(
+                f"--start, --model, --set, --exc and --inh are for spiking networks, and {recipe} is an ANN."
+            )
+        history |= training.train_control(recipe, **options, progress=True).history
+    else:
+        if start and sizes:
+            raise InputError("A network from --start keeps its sizes. Leave out --exc and --inh.")
+        plan, earlier = training.RECIPES[recipe], None if start is None else _modified(start, model, None)
+        cells = earlier.model if earlier else _model(model or plan.model.name)
+        parameters = {**plan.parameters, **assignments("--set", changes, cells.parameters)}
+        plan = replace(plan, model=cells, parameters=parameters, **sizes)
+        history |= training.train(plan, start=earlier, backend=backend, **options, progress=True).history
+    before = f", from {history['start']['validation_accuracy']:.2%} at the start" if start else ""
+    print(f"{out}: {history['validation_accuracy']:.2%} on validation images{before}")
 
 
 def import_weights(
@@ -110,17 +116,56 @@ def import_weights(
         Replace a file that is already there.
     """
     from gabalab import models
-    from gabalab.storage import OVERWRITE, sole_use
-    from gabalab.units import text
 
+    if str(source) in models.shipped_networks() and not source.exists():
+        raise InputError(f"{source} is a network already. To change its model or parameters, use gabalab modify.")
     chosen = _model(model)
     parameters = assignments("--set", changes, chosen.parameters)
     step = None if dt is None else quantity("--dt", dt, "ms")
-    network, out = models.import_weights(source, model=chosen, parameters=parameters, dt=step), out.expanduser()
-    with sole_use(out):
-        if out.exists() and not overwrite:
-            raise InputError(f"{out} exists. {OVERWRITE}")
-        models.save_network(network, out)
+    _save(models.import_weights(source, model=chosen, parameters=parameters, dt=step), out, overwrite)
+
+
+def modify(
+    network: str,
+    /,
+    *,
+    out: Path,
+    model: str | None = None,
+    changes: Annotated[Many, Parameter(name="--set")] = None,
+    overwrite: bool = False,
+) -> None:
+    """Put a network's weights, unchanged, into another model or under other parameters.
+
+    Parameters
+    ----------
+    network
+        A shipped name, such as fixed-rate-42, or a network file.
+    out
+        The network file to write.
+    model
+        The name of a registered model, such as your own from --import. Default: the network's.
+    changes
+        Parameters to change, such as tau_gaba=9ms.
+    overwrite
+        Replace a file that is already there.
+    """
+    _save(_modified(network, model, changes), out, overwrite)
+
+
+def _modified(source: str, model: str | None, changes: list[str] | None) -> Any:
+    from gabalab.models import load_network
+
+    network = load_network(source) if model is None else load_network(source).with_model(_model(model))
+    return network.with_parameters(assignments("--set", changes, network.parameters))
+
+
+def _save(network: Any, out: Path, overwrite: bool) -> None:
+    from gabalab.models import save_network
+    from gabalab.storage import new_file, user_path
+    from gabalab.units import text
+
+    with new_file(user_path(out), overwrite):
+        save_network(network, out)
     sizes = "{input} inputs, {exc} E cells, {inh} I cells, {out} classes".format(**network.sizes)
     print(f"{out}: {sizes}; dt {text(network.dt)}, tau_gaba {text(network.parameters['tau_gaba'])}")
 

@@ -2,6 +2,7 @@
 
 import gc
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,7 +11,7 @@ from cyclopts import Parameter
 from gabalab.cli.options import Many, Output, Simulation, assignments, given, quantities, quantity
 from gabalab.errors import InputError
 
-__all__ = ["PROTOCOLS", "sweep"]
+__all__ = ["PROTOCOLS", "plot", "sweep"]
 
 
 def sweep(
@@ -65,6 +66,75 @@ def sweep(
         count = f"{len(causes):,} of {results['status'].size:,}"
         print(f"gabalab: {count} points failed or diverged. The first: {causes[0]}", file=sys.stderr)
     print(out / "report.html")
+
+
+def plot(
+    results: Path,
+    /,
+    *,
+    along: str,
+    out: Annotated[list[Path], Parameter(consume_multiple=True)],
+    measure: Many = None,
+    by: str | None = None,
+    up: str | None = None,
+    at: Many = None,
+    label: Many = None,
+    width: int = 85,
+    height: int | None = None,
+    columns: int | None = None,
+    font_size: int = 7,
+    dpi: int = 600,
+    overwrite: bool = False,
+) -> None:
+    """Draw a sweep's figure for a paper, with its numbers and its caption.
+
+    Parameters
+    ----------
+    results
+        The folder of a sweep, or its results.nc.
+    along
+        The parameter on the x axis, or network.
+    out
+        One or more .pdf, .svg or .png files. Beside the first go the numbers as .csv and the caption as .txt.
+    measure
+        Each gets a panel. Default: all.
+    by
+        A second parameter, as coloured lines.
+    up
+        A second parameter, as the y axis of a map.
+    at
+        The values to keep, such as rate=25Hz network=mine. A name may be repeated.
+    label
+        Your words for a parameter, measure or network, such as 'b=Adaptation jump $b$'. Units are added.
+    width
+        Of the whole figure, in mm.
+    height
+        In mm. Default: to suit the panels.
+    columns
+        Panels in a row. Default: as many as fit.
+    font_size
+        In points.
+    dpi
+        Of a PNG.
+    overwrite
+        Replace files that are already there.
+    """
+    from gabalab.protocols import sweep_figure
+
+    kept: dict[str, list[str]] = {}
+    for name, value in _pairs("--at", at):
+        kept.setdefault(name, []).append(value)
+    shown = given(measures=measure, by=by, up=up, at=kept, labels=dict(_pairs("--label", label)))
+    size = given(width=width, height=height, columns=columns, font_size=font_size, dpi=dpi)
+    sweep_figure(results, along, **shown, **size, out=out, overwrite=overwrite)
+    print(*out, out[0].with_suffix(".csv"), out[0].with_suffix(".txt"), sep="\n")
+
+
+def _pairs(option: str, written: list[str] | None) -> Iterator[tuple[str, str]]:
+    for name, sign, value in (entry.partition("=") for entry in written or ()):
+        if not sign:
+            raise InputError(f"{option} takes NAME=VALUE, in quotes if it has spaces, not {name!r}.")
+        yield name, value
 
 
 def perturb(

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 from brian2 import Clock, Hz, Network, Quantity, Synapses, ms, uS
 
-from gabalab.models.ping import Cell, Model, namespace_of
+from gabalab.models.ping import WEIGHT, Cell, Model, namespace_of, weighted
 from gabalab.storage import digest
 
 __all__ = ["CONSTANTS", "DrivenNetwork"]
@@ -69,20 +69,21 @@ class DrivenNetwork:
             # The I cells have no input synapse, so their drive comes as the E cells' spikes do.
             synapse = "w_in" if name == "exc" else "w_ei"
             group.namespace.update(namespace_of(parameters, synapse) | group.namespace)
-            on_dose = re.sub(r"\bw\b", "dose", self.model.on_spike[synapse].replace("_post", ""))
+            on_dose = weighted(self.model.on_spike[synapse], "dose").replace("_post", "")
             statements = _shared_out(f"{DOSE.format(DRIVE[name])}\n{on_dose}", self.varied[name])
             group.run_regularly(statements, when="before_groups", name=f"{name}_drive")
 
         network, rng = Network(groups.values()), np.random.default_rng(self.seed)
         for name, (source, target, copied) in CONNECTIONS.items():
-            on_spike = re.sub(r"\bw\b", f"({name} * w)", self.model.on_spike[copied])
+            on_spike = weighted(self.model.on_spike[copied], f"({name} * {WEIGHT})")
             shared = {"namespace": namespace_of(parameters, copied), "clock": clock, "delay": 0 * ms}
             synapses = Synapses(
-                groups[source], groups[target], "w : 1 (constant)", on_spike, name=f"w_{name}", **shared
+                groups[source], groups[target], f"{WEIGHT} : 1 (constant)", on_spike, name=f"w_{name}", **shared
             )
             pre, post = np.nonzero(rng.random((self.sizes[source], self.sizes[target]), np.float32) < self.connectivity)
             synapses.connect(i=pre, j=post)
-            synapses.w = rng.normal(1, 0.1, len(pre)).clip(0) / (self.connectivity * self.sizes[source])
+            shares = rng.normal(1, 0.1, len(pre)).clip(0) / (self.connectivity * self.sizes[source])
+            setattr(synapses, WEIGHT, shares)
             network.add(synapses)
         return network
 

@@ -17,9 +17,21 @@ from numpy.typing import NDArray
 
 from gabalab.errors import InputError, unknown
 from gabalab.storage import digest
-from gabalab.units import Sign, checked, steps_in
+from gabalab.units import Sign, checked, steps_in, text
 
-__all__ = ["LOOP_OFF", "MODELS", "PING", "Cell", "Model", "PingNetwork", "model_named", "namespace_of", "register"]
+__all__ = [
+    "LOOP_OFF",
+    "MODELS",
+    "PING",
+    "WEIGHT",
+    "Cell",
+    "Model",
+    "PingNetwork",
+    "model_named",
+    "namespace_of",
+    "register",
+    "weighted",
+]
 
 CELL = """
 dv/dt = (g_L*(E_L - v) + g_e*(E_e - v) + g_i*(E_i - v)) / C : volt (unless refractory)
@@ -63,6 +75,9 @@ NEEDED = ("E_L", "tau_gaba", "tau_out", "gain_ei", "gain_ie")  # of every model:
 
 # The control with no rhythm, called COBA in the notebook.
 LOOP_OFF = {"gain_ei": 0.0, "gain_ie": 0.0}
+
+# Brian2's name for the `w` of `Model.on_spike`. It allows no synapse a name that its target has, such as AdEx's w.
+WEIGHT = "w_syn"
 
 # weights: (source, target, unit)
 PROJECTIONS = {
@@ -150,6 +165,11 @@ class Model:
     def check_used(self, names: Iterable[str]) -> None:
         for name in set(names) - self.used:
             raise InputError(f"The equations of the model {self.name!r} do not use {name}, so it cannot be varied.")
+
+
+def weighted(on_spike: str, weight: str = WEIGHT) -> str:
+    """What a spike does, with `weight` in place of w."""
+    return re.sub(r"\bw\b", weight, on_spike)
 
 
 MODELS: dict[str, Model] = {}
@@ -258,6 +278,12 @@ class PingNetwork:
         """The same weights under other biophysics, such as `{"tau_gaba": 12 * ms}` or `LOOP_OFF`."""
         return replace(self, parameters={**self.parameters, **changes})
 
+    def with_model(self, model: Model) -> PingNetwork:
+        """The same weights in other cells. Parameters are the new model's, except where this network had its own."""
+        own = {name: v for name, v in self.parameters.items() if text(v) != text(self.model.parameters[name])}
+        kept = {name: value for name, value in own.items() if name in model.parameters}
+        return PingNetwork(self.weights, kept, model, self.dt, f"{self.name}-{model.name}", {"weights_of": self.name})
+
     def to_brian2(self) -> Network:
         """A plain Brian2 network at rest, with the groups "input", "exc", "inh" and "out".
 
@@ -289,14 +315,14 @@ class PingNetwork:
 
     def synapses(self, name: str, weights: str, source: Group, target: Group, on_spike: str) -> Synapses:
         """Dense synapses that hold one of the matrices."""
-        variable = "w : 1 (constant)" if weights == "w_out" else "w : siemens (constant)"
+        variable = f"{WEIGHT} : {'1' if weights == 'w_out' else 'siemens'} (constant)"
         namespace = self.namespace(weights)
         synapses = Synapses(
-            source, target, variable, on_pre=on_spike, namespace=namespace, clock=target.clock, name=name
+            source, target, variable, on_pre=weighted(on_spike), namespace=namespace, clock=target.clock, name=name
         )
         pre, post = np.indices(self.weights[weights].shape, dtype=np.int32).reshape(2, -1)
         synapses.connect(i=pre, j=post)
-        synapses.w = self.weights[weights].ravel().astype(float) * PROJECTIONS[weights][2]
+        setattr(synapses, WEIGHT, self.weights[weights].ravel().astype(float) * PROJECTIONS[weights][2])
         return synapses
 
     def namespace(self, owner: str) -> dict[str, Quantity]:

@@ -17,6 +17,7 @@ from .stream.experiment import streaming as streaming
 from .stream.live import Stream as Stream
 from .sweeps.design import Span as Span
 from .sweeps.experiment import sweep as sweep
+from .sweeps.export import sweep_figure as sweep_figure
 from .sweeps.measures import Shown as Shown
 from .sweeps.measures import register_measure as register_measure
 from .sweeps.study_file import read_study as read_study

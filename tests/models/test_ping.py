@@ -124,7 +124,7 @@ def test_voltage_readout_integrates_the_spikes_of_the_step_before(simulator, min
 @pytest.mark.parametrize("gain", [1, 20])
 def test_spiking_readout_subtracts_its_threshold_and_has_no_refractory_period(simulator, mini_network, inputs, gain):
     weights = gain * mini_network.weights["w_out"]
-    outcome = simulator.run(Trials(1, 600, values={"w_out.w": weights.ravel()}, inputs={"input": inputs}), 1)
+    outcome = simulator.run(Trials(1, 600, values={"w_out.w_syn": weights.ravel()}, inputs={"input": inputs}), 1)
     beta, v, expected = np.exp(-DT / 2), 0.0, []
     for spikes in raster(outcome.spikes["exc"]):
         v = beta * v + (1 - beta) / DT * spikes @ weights
@@ -196,3 +196,12 @@ def test_bad_weights_are_named(mini_network, w_ei, cause):
 def test_a_registered_name_keeps_its_equations():
     with pytest.raises(InputError, match="already registered"):
         register(replace(PING, exc=Cell(reset="v = E_i")))
+
+
+def test_another_model_brings_its_parameters_except_where_the_network_had_its_own(mini_network):
+    changes = {"E_e": 5 * mV, "tau_out": 4 * ms, "extra": 1.0}
+    model = replace(mini_network.model, name="other", parameters={**mini_network.model.parameters, **changes})
+    moved = mini_network.with_parameters({"tau_out": 3 * ms}).with_model(model)
+    assert [moved.parameters[name] for name in changes] == [5 * mV, 3 * ms, 1]
+    assert moved.weights_hash == mini_network.weights_hash
+    assert "extra" not in moved.with_parameters({"extra": 2.0}).with_model(mini_network.model).parameters

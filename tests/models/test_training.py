@@ -1,15 +1,18 @@
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
-from brian2 import ms, nS
+from brian2 import ms, nA, nS
 from miniature import draw_images
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
+from gabalab.cli import main
 from gabalab.errors import InputError
 from gabalab.models import PING, Cell, load_network
 from gabalab.models.training import Recipe, loop, train
 from gabalab.models.training.checkpoint import Checkpoint
+from gabalab.models.training.choices import chosen_images
 from gabalab.models.training.start import first_network
 from gabalab.protocols import evaluate
 
@@ -21,11 +24,10 @@ ADAPTING = replace(
     PING,
     name="adapting-in-training",
     exc=Cell(
-        PING.exc.equations.replace("g_i*(E_i - v)", "(g_i + g_adapt)*(E_i - v)")
-        + "dg_adapt/dt = -g_adapt / tau_adapt : siemens",
-        reset="v = V_reset; g_adapt += g_step",
+        PING.exc.equations.replace(") / C", " - w) / C") + "dw/dt = (a*(v - E_L) - w) / tau_w : amp",
+        reset="v = V_reset; w += b",
     ),
-    parameters={**PING.parameters, "tau_adapt": 80 * ms, "g_step": 50 * nS},
+    parameters={**PING.parameters, "tau_w": 80 * ms, "a": 4 * nS, "b": 1 * nA},
 )
 
 
@@ -67,7 +69,38 @@ def test_training_learns_with_the_input_and_output_weights_alone(model, tmp_path
         assert weights.min() >= 0
         assert np.array_equal(weights, first.weights[name]) == (name in ("w_ei", "w_ie"))
     if model is ADAPTING:
-        assert measured(network.with_parameters({"g_step": 0 * nS})).e_rate > after.e_rate
+        assert measured(network.with_parameters({"b": 0 * nA})).e_rate > after.e_rate
+
+
+def test_training_goes_on_from_a_start_and_keeps_its_model(whole_run, tmp_path):
+    start = whole_run.with_model(ADAPTING).with_parameters({"b": 2 * nA})
+    gentle = replace(BRIEF, epochs=1, step_in=1e-6, step_out=1e-6)
+    run = partial(train, images=FEW, seed=1, jobs=1, out=tmp_path / "on.npz")
+    network = run(gentle, start=start)
+    assert (network.model, network.parameters["b"], network.name) == (ADAPTING, 2 * nA, "on")
+    for name, weights in network.weights.items():
+        assert_allclose(weights, start.weights[name], atol=2e-3)
+    assert network.history["start"]["weights_hash"] == whole_run.weights_hash
+    with pytest.raises(InputError, match="this run did not make it"):
+        run(gentle, start=start.with_parameters({"b": 3 * nA}))
+    with pytest.raises(InputError, match="with_model"):
+        run(replace(gentle, model=ADAPTING), start=whole_run, out=None)
+
+
+def test_the_command_trains_on_from_a_file_under_the_parameters_that_it_sets(mini_file, mini_data, tmp_path, capsys):
+    command = ["train", "--start", mini_file, "--data", mini_data, "--out", tmp_path / "on.npz"]
+    command = [*map(str, command), "--images", "12", "--epochs", "1", "--jobs", "1", "--set", "tau_gaba=9ms"]
+    assert main([*command, "--exc", "8"]) == 1
+    assert main(command) == 0
+    network = load_network(tmp_path / "on.npz")
+    assert (network.parameters["tau_gaba"], network.sizes) == (9 * ms, load_network(mini_file).sizes)
+    assert "at the start" in capsys.readouterr().out
+
+
+def test_a_part_of_the_images_is_validated_on_the_end_of_the_file(mini_data):
+    training, validation = chosen_images(24, mini_data).split()
+    assert_array_equal(training.indices, range(22))
+    assert_array_equal(validation.indices, [94, 95])
 
 
 def test_the_best_epoch_is_chosen_on_held_out_images(whole_run):

@@ -10,11 +10,11 @@ from threadpoolctl import threadpool_limits
 from tqdm import trange
 
 from gabalab.cores import core_count
-from gabalab.datasets import Images, load_images
-from gabalab.errors import unknown
+from gabalab.datasets import Images
 from gabalab.models.control import Control, intensity_of, load_control, save_control
 from gabalab.models.encoder import encode
 from gabalab.models.readout import credit
+from gabalab.models.training.choices import chosen_images, chosen_recipe
 from gabalab.models.training.output import claim
 from gabalab.models.training.recipes import VARIABLE_RATES
 from gabalab.models.training.start import as_shipped
@@ -61,13 +61,8 @@ def train_control(
     """Train an ANN on the images that `train` uses, and return it as it is after the last epoch."""
     from sklearn.neural_network import MLPClassifier  # slow to import
 
-    if not isinstance(recipe, ControlRecipe):
-        if recipe not in CONTROL_RECIPES:
-            raise unknown("recipe", recipe, CONTROL_RECIPES)
-        recipe = CONTROL_RECIPES[recipe]
-    recipe = replace(recipe, epochs=whole("epochs", recipe.epochs if epochs is None else epochs, 1, 100_000))
-    seed = whole("seed", seed, 0, 2**32 - 1)
-    images = images if isinstance(images, Images) else load_images("train", data).first(images)
+    recipe, seed = chosen_recipe(recipe, CONTROL_RECIPES, epochs), whole("seed", seed, 0, 2**32 - 1)
+    images = chosen_images(images, data)
     training, validation = images.split()
     run = digest(recipe, seed, images, code_hash())
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from scipy.special import log_softmax
 
 from gabalab.backends import Outcome, Recording, Trace, Trials
-from gabalab.models.ping import PingNetwork
+from gabalab.models.ping import WEIGHT, PingNetwork
 from gabalab.models.readout import credit, voltage_trace
 from gabalab.models.simulation import simulator_for
 from gabalab.models.training.backward import backward
@@ -92,7 +92,10 @@ class Gradient:
         return (self.recipe.pacing * excess).astype(np.float32)
 
     def _trials(self, weights: Weights, inputs: Spikes, index: NDArray | None) -> Trials:
-        values = {"w_in.w": Quantity(weights["w_in"].ravel(), dim=siemens.dim), "w_out.w": weights["w_out"].ravel()}
+        values = {
+            f"w_in.{WEIGHT}": Quantity(weights["w_in"].ravel(), dim=siemens.dim),
+            f"w_out.{WEIGHT}": weights["w_out"].ravel(),
+        }
         return Trials(len(inputs), self.steps, values=values, inputs={"input": inputs}, seed=self.seed, index=index)
 
     def _logits(self, outcome: Outcome) -> NDArray[np.float32]:

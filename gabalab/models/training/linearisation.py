@@ -9,7 +9,7 @@ from brian2.parsing.statements import parse_statement
 from brian2.parsing.sympytools import str_to_sympy, sympy_to_str
 
 from gabalab.errors import UnsupportedError
-from gabalab.models.ping import PingNetwork
+from gabalab.models.ping import WEIGHT, PingNetwork, weighted
 
 __all__ = ["Linearisation", "linearise"]
 
@@ -55,7 +55,7 @@ def linearise(network: PingNetwork, bin_steps: int) -> Linearisation:
             raise UnsupportedError(f"Training needs {what} to be constant, but it is {expression}.")
         return float(value)
 
-    after_input = _assigned(network.model.on_spike["w_in"].replace("_post", ""))
+    after_input = _assigned(weighted(network.model.on_spike["w_in"]).replace("_post", ""))
     after_reset = _assigned(cell.reset)
     threshold = str_to_sympy(cell.threshold)
     if not hasattr(threshold, "gts"):
@@ -64,7 +64,7 @@ def linearise(network: PingNetwork, bin_steps: int) -> Linearisation:
     at_rest = excess.xreplace(dict.fromkeys(drift, 0) | {_symbol("v"): _symbol("E_L")})
     margin = excess / -at_rest
 
-    weight = _symbol("w")
+    weight = _symbol(WEIGHT)
     variables = [x for x in drift if x in after_input and after_input[x].has(weight)]
     for x in variables:  # the list grows as the loop finds what each variable drives
         variables += [y for y in drift if y not in variables and drift[y].has(x)]

@@ -3,7 +3,7 @@
 import math
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -15,20 +15,21 @@ from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from gabalab.cores import core_count
-from gabalab.datasets import Images, load_images
-from gabalab.errors import InputError, unknown
+from gabalab.datasets import Images
+from gabalab.errors import InputError
 from gabalab.models.encoder import encode
 from gabalab.models.network_file import load_network, save_network
 from gabalab.models.ping import PingNetwork, register
 from gabalab.models.simulation import noise_index
 from gabalab.models.training.backward import adam
 from gabalab.models.training.checkpoint import Checkpoint
+from gabalab.models.training.choices import chosen_images, chosen_recipe
 from gabalab.models.training.gradient import Gradient
 from gabalab.models.training.output import claim
 from gabalab.models.training.recipes import RECIPES, Recipe
-from gabalab.models.training.start import as_shipped, first_network
+from gabalab.models.training.start import as_shipped, continued, first_network
 from gabalab.provenance import code_hash, versions
-from gabalab.storage import OVERWRITE, digest
+from gabalab.storage import OVERWRITE, digest, user_path
 from gabalab.units import whole
 
 __all__ = ["train"]
@@ -42,6 +43,7 @@ UNITS = {"w_in": float(uS), "w_out": 1.0}  # the backends take SI units
 def train(
     recipe: str | Recipe = "fixed-rate",
     *,
+    start: str | Path | PingNetwork | None = None,
     seed: int = 42,
     epochs: int | None = None,
     images: int | Images | None = None,
@@ -57,26 +59,23 @@ def train(
     Parameters
     ----------
     recipe : a name in `RECIPES`, or your own
-    images : a number of training images from the start of the file (default: all), or your own `Images`.
-        The last twelfth is kept for validation.
+    start : a network to train further, in place of fresh weights. It keeps its model, parameters and sizes.
+    images : a number of the training file's images (default: all), or your own `Images`.
+        A twelfth of them, from the end, is kept for validation.
     out : the network file to write. With one, an interrupted run resumes and gives the same network.
     overwrite : whether to replace a file or a checkpoint that another run left at `out`
     """
-    if not isinstance(recipe, Recipe):
-        if recipe not in RECIPES:
-            raise unknown("recipe", recipe, RECIPES)
-        recipe = RECIPES[recipe]
-    recipe = recipe if epochs is None else replace(recipe, epochs=epochs)
+    recipe, start = chosen_recipe(recipe, RECIPES, epochs), None if start is None else load_network(start)
     seed, jobs = whole("seed", seed, 0, 2**63 - 1), core_count(jobs)
-    register(recipe.model)
-    images = images if isinstance(images, Images) else load_images("train", data).first(images)
-    run = digest(recipe, seed, images, backend, code_hash())
-    saved = None if out is None else Path(f"{out}.checkpoint").expanduser()
+    register((start or recipe).model)
+    images = chosen_images(images, data)
+    run = digest(recipe, start, seed, images, backend, code_hash())
+    saved = None if out is None else user_path(f"{out}.checkpoint")
 
     with claim(out, run, load_network, overwrite) as finished, threadpool_limits(1), ThreadPoolExecutor(jobs) as pool:
         if finished:
             return finished
-        trainer = _Trainer(recipe, images, seed, backend, pool)
+        trainer = _Trainer(recipe, start, images, seed, backend, pool)
         state = Checkpoint.load(saved) if saved and saved.exists() else None
         if state and state.run != run and not overwrite:
             raise InputError(f"{saved} is from a run with other settings or code. {OVERWRITE}")
@@ -88,22 +87,28 @@ def train(
                 due = time.monotonic() + CHECKPOINT_SECONDS
         network = trainer.result(state)
         if out and saved:
+            network = replace(network, name=Path(out).stem)  # as it will be when it is loaded
             save_network(network, out)
             saved.unlink(missing_ok=True)
     return network
 
 
 class _Trainer:
-    def __init__(self, recipe: Recipe, images: Images, seed: int, backend: str, pool: Executor) -> None:
-        self.recipe, self.seed, self.pool = recipe, seed, pool
+    def __init__(
+        self, recipe: Recipe, start: PingNetwork | None, images: Images, seed: int, backend: str, pool: Executor
+    ) -> None:
+        self.recipe, self.earlier, self.seed, self.pool = recipe, start, seed, pool
         self.training, self.validation = images.split()
-        self.network = first_network(recipe, self.training, seed, classes=int(images.labels.max()) + 1)
+        classes = int(images.labels.max()) + 1
+        self.network = (
+            continued(recipe, start, images) if start else first_network(recipe, self.training, seed, classes)
+        )
         self.gradient = Gradient(self.network, recipe, backend, seed)
         self.parts = {name: np.zeros((SHARDS, *self.network.weights[name].shape), np.float32) for name in UNITS}
         self.batches = math.ceil(len(self.training) / recipe.batch)
 
     def start(self, run: str) -> Checkpoint:
-        weights = _working({name: self.network.weights[name] for name in UNITS})
+        weights = _working(self.network.weights)
         moments = {name: np.zeros((2, *w.shape), np.float32) for name, w in weights.items()}
         return Checkpoint(run, 0, [], weights, moments, {})
 
@@ -128,7 +133,7 @@ class _Trainer:
                     yield
 
     def result(self, state: Checkpoint) -> PingNetwork:
-        history = {
+        history: dict[str, object] = {
             "recipe": self.recipe.name,
             "seed": self.seed,
             "epochs": self.recipe.epochs,
@@ -139,8 +144,15 @@ class _Trainer:
             "versions": versions(),
             "run": state.run,
         }
-        weights = {**self.network.weights, **state.best}
-        return replace(self.network, weights=weights, name=f"{self.recipe.name}-{self.seed}", history=history)
+        name = f"{self.recipe.name}-{self.seed}"
+        if self.earlier:
+            name, before = f"{self.earlier.name}-retrained", self._accuracy(self.network.weights)
+            history["start"] = {
+                "name": self.earlier.name,
+                "weights_hash": self.earlier.weights_hash,
+                "validation_accuracy": before,
+            }
+        return replace(self.network, weights={**self.network.weights, **state.best}, name=name, history=history)
 
     def _update(self, state: Checkpoint, batch: Images, rates: Quantity, epoch: int, total: int) -> NDArray:
         recipe, shards = self.recipe, np.array_split(np.arange(len(batch)), min(SHARDS, len(batch)))
@@ -182,6 +194,11 @@ class _Trainer:
 
     def _validate(self, state: Checkpoint) -> None:
         stored = {name: as_shipped(weights / UNITS[name]) for name, weights in state.weights.items()}
+        state.accuracies.append(self._accuracy(stored))
+        if state.accuracies[-1] == max(state.accuracies):
+            state.best = stored
+
+    def _accuracy(self, stored: Mapping[str, NDArray]) -> float:
         weights, recipe = _working(stored), self.recipe
 
         def correct(first: int) -> float:
@@ -190,10 +207,8 @@ class _Trainer:
             inputs = encode(images.pixels, rates, recipe.duration, self.network.dt, seed=self.seed)
             return self.gradient.correct(weights, inputs, images.labels, noise_index(images.indices))
 
-        state.accuracies.append(sum(self.pool.map(correct, range(0, len(self.validation), 100))) / len(self.validation))
-        if state.accuracies[-1] == max(state.accuracies):
-            state.best = stored
+        return sum(self.pool.map(correct, range(0, len(self.validation), 100))) / len(self.validation)
 
 
-def _working(stored: dict[str, NDArray]) -> dict[str, NDArray]:
-    return {name: (weights.astype(float) * UNITS[name]).astype(np.float32) for name, weights in stored.items()}
+def _working(stored: Mapping[str, NDArray]) -> dict[str, NDArray]:
+    return {name: (stored[name].astype(float) * unit).astype(np.float32, order="C") for name, unit in UNITS.items()}

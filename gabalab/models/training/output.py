@@ -8,7 +8,7 @@ from typing import TypeVar
 from gabalab.errors import InputError
 from gabalab.models.control import Control
 from gabalab.models.ping import PingNetwork
-from gabalab.storage import OVERWRITE, sole_use
+from gabalab.storage import OVERWRITE, sole_use, user_path
 
 __all__ = ["claim"]
 
@@ -23,7 +23,7 @@ def claim(
     if out is None:
         yield None
         return
-    path = Path(out).expanduser()
+    path = user_path(out)
     with sole_use(path):
         if not path.exists() or (overwrite and path.is_file()):
             yield None

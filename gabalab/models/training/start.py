@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from gabalab.datasets import Images
 from gabalab.errors import InputError
 from gabalab.models.ping import PingNetwork
-from gabalab.models.training.recipes import Recipe
+from gabalab.models.training.recipes import RECIPES, Recipe
 
-__all__ = ["as_shipped", "first_network"]
+__all__ = ["as_shipped", "continued", "first_network"]
 
 SAMPLE = 3000  # images that the receptive fields are cut from and scaled on
 
@@ -39,6 +39,17 @@ def first_network(recipe: Recipe, images: Images, seed: int, classes: int) -> Pi
     w_in *= recipe.drive * (inked @ drawn.weights["w_in"]).mean() / (inked @ w_in).mean()
     weights = {**drawn.weights, "w_in": w_in, "w_out": rng.random((recipe.exc, classes))}
     return replace(drawn, weights={name: as_shipped(w) for name, w in weights.items()}, parameters=recipe.parameters)
+
+
+def continued(recipe: Recipe, start: PingNetwork, images: Images) -> PingNetwork:
+    """A network that is to be trained further. It keeps its model and sizes, and takes the recipe's parameters."""
+    if recipe.model.name not in (start.model.name, *(usual.model.name for usual in RECIPES.values())):
+        raise InputError(
+            f"{start.name} has the model {start.model.name!r}, and the recipe has {recipe.model.name!r}. "
+            "To change its model, start from network.with_model(model)."
+        )
+    images.check_fits(start.sizes["input"], start.sizes["out"])
+    return start.with_parameters(recipe.parameters)
 
 
 def as_shipped(weights: NDArray) -> NDArray[np.float16]:

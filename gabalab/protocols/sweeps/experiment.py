@@ -25,7 +25,7 @@ from gabalab.protocols.sweeps.design import Design, design
 from gabalab.protocols.sweeps.measures import choose_measures
 from gabalab.protocols.sweeps.points import Points
 from gabalab.protocols.sweeps.settings import SETTINGS, unit_of
-from gabalab.storage import digest
+from gabalab.storage import digest, user_path
 from gabalab.units import text, unit_name, whole
 
 __all__ = ["sweep"]
@@ -85,7 +85,7 @@ def sweep(
     shared = (shown, whole("encodings", encodings, 1, MOST_ENCODINGS), chosen, study.backend)
     points = Points([Bench(n, *shared, precision_for(study.backend, study.precision)) for n in loaded], columns)
 
-    folder = None if study.out is None else Path(study.out).expanduser()
+    folder = None if study.out is None else user_path(study.out)
     if folder and not study.overwrite:
         with suppress(InputError):  # `conduct` says what is wrong with anything else in the folder
             if points.contain(earlier := load_results(folder)):

@@ -1,123 +1,181 @@
-"""The figures of a sweep: one panel for each measure. Each takes its results, and draws in `figure` if given one."""
+"""One measure of a sweep in one panel. Each plot takes the results, draws in `axes` if given, and returns the axes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import xarray as xr
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import FuncFormatter, NullLocator
 from numpy.typing import NDArray
 
-from gabalab.analysis.plotting import COLOURS, LINES, band, edges, label, log_axis, panels
+from gabalab.analysis.plotting import COLOURS, LINES, MARKERS, band, edges, log_axis
+from gabalab.errors import InputError
 from gabalab.protocols.results import settings_of
+from gabalab.protocols.sweeps.labels import axis_label, is_share, unit
 
-__all__ = ["plot_lines", "plot_map", "plot_sample"]
+__all__ = [
+    "FAULT",
+    "MOST_MARKERS",
+    "line_styles",
+    "network_styles",
+    "parameters",
+    "plot_lines",
+    "plot_map",
+    "plot_sample",
+    "value_at",
+]
 
 MOST_LINES = 6
 MOST_TICKS = 6
-MOST_MARKERS = 30
+MOST_MARKERS = 30  # on a line; more points get a band in place of bars
+MOST_SHAPES = 2500  # cells or points; more are drawn as an image
+FAULT: dict[str, Any] = {"color": "black", "marker": "x", "ms": 5, "ls": "", "label": "failed or diverged"}
+
+Style = dict[str, Any]
 
 
-def plot_lines(results: xr.Dataset, along: str, by: str | None = None, figure: Figure | None = None) -> Figure:
-    """Against one dimension, with a line for each network and for a few values of the dimension `by`."""
-    figure, shown = _measure_panels(results, figure)
-    levels = np.unique(np.linspace(0, results.sizes[by] - 1, MOST_LINES).round().astype(int)) if by else [0]
-    networks = [results] if along == "network" else [results.isel(network=k) for k in range(results.sizes["network"])]
-    for name, axes in shown:
-        x = _axis(axes, "x", results, along)
-        for k, network in enumerate(networks):
-            for n, level in enumerate(levels):
-                curve = network.isel({by: level} if by else {})
-                words = [str(curve["network"].values)] if along != "network" and (len(networks) > 1 or not by) else []
-                words += [_value(curve[p], p + " = ") for p in (_parameters(results, by) if by else ())]
-                colour = colormaps["viridis"](0.9 * n / max(len(levels) - 1, 1)) if by else COLOURS[k % len(COLOURS)]
-                style = "" if along == "network" else LINES[(k if by else k // len(COLOURS)) % len(LINES)]
-                marker = "o" if len(x) <= MOST_MARKERS else ""
-                band(axes, x, _spread(curve[name], along), colour, ls=style, marker=marker, label=", ".join(words))
-                _mark_faults(axes, x[_faulty(curve, [along])])
-    _legend(figure, shown[0][1])
-    return figure
+def plot_lines(results: xr.Dataset, measure: str, along: str, by: str | None = None, axes: Axes | None = None) -> Axes:
+    """Against one dimension, with a line for each network and for up to six values of the dimension `by`.
+
+    Bars are 95% intervals or, with several seeds, the range over them. Any other dimension is averaged.
+    """
+    axes = _measure_axes(results, measure, axes)
+    x = _axis(axes, "x", results, along)
+    for curve, style in _curves(results, along, by):
+        estimate, low, high = spread = _spread(curve[measure], along)
+        if len(x) > MOST_MARKERS:
+            colour = style.pop("color")
+            band(axes, x, xr.DataArray(spread, dims=("statistic", along)), colour, **style | {"marker": ""})
+        else:
+            axes.vlines(x, low, high, color=style["color"], linewidth=0.7)
+            axes.plot(x, estimate, **style)
+        _mark_faults(axes, x[_faulty(curve, [along])])
+    return axes
 
 
-def plot_map(results: xr.Dataset, across: str, up: str, figure: Figure | None = None) -> Figure:
-    """Over two dimensions, for the one network in `results`. Grey has no value; a cross marks a fault."""
-    figure, shown = _measure_panels(results, figure, labelled=False)
-    for name, axes in shown:
-        x, y = _axis(axes, "x", results, across), _axis(axes, "y", results, up)
-        corners = edges(x, axes.get_xscale() == "log"), edges(y, axes.get_yscale() == "log")
-        values = _estimate(results[name], [up, across])
-        mesh = axes.pcolormesh(*corners, values, cmap=colormaps["viridis"].with_extremes(bad="0.85"), rasterized=True)
-        figure.colorbar(mesh, ax=axes, label=label(results[name]), format=_percent(results, name))
-        row, place = np.nonzero(_faulty(results, [up, across]))
-        axes.plot(x[place], y[row], "x", color=COLOURS[1], ms=min(5, 150 / max(len(x), len(y))))
-        axes.set(xlim=corners[0][[0, -1]], ylim=corners[1][[0, -1]])
-    return figure
+def plot_map(
+    results: xr.Dataset, measure: str, along: str, up: str, network: str | None = None, axes: Axes | None = None
+) -> Axes:
+    """One network over two dimensions, on a colour scale that covers every network. Grey has no value."""
+    if network is None and results["network"].size > 1:
+        raise InputError(f"A map shows one network. Choose from: {', '.join(results['network'].values)}.")
+    axes = axes or Figure(layout="constrained").subplots()
+    x, y = _axis(axes, "x", results, along), _axis(axes, "y", results, up)
+    corners = edges(x, axes.get_xscale() == "log"), edges(y, axes.get_yscale() == "log")
+    one = results if network is None else results.sel(network=network)
+    values = _estimate(one[measure], [up, along])
+    colours = colormaps["viridis"].with_extremes(bad="0.85")
+    mesh = axes.pcolormesh(*corners, values, cmap=colours, rasterized=values.size > MOST_SHAPES)
+    if network is not None:
+        every = _estimate(results[measure], ["network", up, along])
+        mesh.set_clim(*(np.nanmin(every), np.nanmax(every)) if np.isfinite(every).any() else (0, 1))
+    axes.figure.colorbar(mesh, ax=axes, label=axis_label(results, measure), format=_percent(results, measure))
+    row, place = np.nonzero(_faulty(one, [up, along]))
+    small: Style = {"ms": min(5, 150 / max(len(x), len(y)))}
+    axes.plot(x[place], y[row], **FAULT | small)
+    axes.set(xlim=corners[0][[0, -1]], ylim=corners[1][[0, -1]])
+    return axes
 
 
-def plot_sample(results: xr.Dataset, parameter: str, figure: Figure | None = None) -> Figure:
+def plot_sample(results: xr.Dataset, measure: str, along: str, axes: Axes | None = None) -> Axes:
     """Every sampled point against one of the sampled parameters."""
-    figure, shown = _measure_panels(results, figure)
-    for name, axes in shown:
-        x = _scale(axes, "x", results[parameter])
-        for k in range(results.sizes["network"]):
-            one = results.isel(network=k)
-            y = _estimate(one[name], ["sample"])
-            axes.plot(x, y, ".", color=COLOURS[k % len(COLOURS)], label=str(one["network"].values), rasterized=True)
-            _mark_faults(axes, x[_faulty(one, ["sample"])])
-    _legend(figure, shown[0][1])
-    return figure
+    axes = _measure_axes(results, measure, axes)
+    x = _scale(axes, "x", results, along)
+    for one, style in _curves(results, "sample", None):
+        small: Style = {"ls": "", "ms": 2.5, "rasterized": len(x) > MOST_SHAPES}
+        axes.plot(x, _estimate(one[measure], ["sample"]), **style | small)
+        _mark_faults(axes, x[_faulty(one, ["sample"])])
+    return axes
 
 
-def _measure_panels(results: xr.Dataset, figure: Figure | None, labelled: bool = True) -> tuple[Figure, list]:
-    names = list(settings_of(results)["measures"])
-    columns = 2 if len(names) == 4 else min(len(names), 3)
-    rows = -(-len(names) // columns)
-    figure = figure or Figure(figsize=(min(10, 2 + 4 * columns), 0.5 + 3.1 * rows), layout="constrained")
-    figure, grid = panels(figure, rows, columns, 0)
-    for axes in grid[len(names) :]:
-        axes.remove()
-    for name, axes in zip(names, grid, strict=False) if labelled else ():
-        axes.set_ylabel(label(results[name]))
-        if percent := _percent(results, name):
-            axes.yaxis.set_major_formatter(percent)
-    return figure, list(zip(names, grid, strict=False))
+def network_styles(results: xr.Dataset, coloured: bool) -> list[Style]:
+    """Each network has its line and marker, and its colour unless that tells the values of a parameter."""
+    return [
+        {"label": str(name), "ls": LINES[k % len(LINES)], "marker": MARKERS[k % len(MARKERS)]}
+        | {"color": COLOURS[k % len(COLOURS)] if coloured else "black"}
+        | ({"markerfacecolor": "white"} if k % 2 else {})
+        for k, name in enumerate(np.atleast_1d(results["network"]))
+    ]
 
 
-def _percent(results: xr.Dataset, name: str) -> PercentFormatter | None:
-    return PercentFormatter(1) if settings_of(results)["measures"][name]["share"] else None
+def line_styles(results: xr.Dataset, by: str) -> dict[int, Style]:
+    """For each place along `by` that gets a line."""
+    places = np.unique(np.linspace(0, results.sizes[by] - 1, MOST_LINES).round().astype(int)).tolist()
+    colours = colormaps["viridis"](np.linspace(0, 0.8, len(places)))
+    return {
+        place: {
+            "color": tuple(colour),
+            "label": ", ".join(value_at(results, name, place) for name in parameters(results, by)),
+        }
+        for place, colour in zip(places, colours, strict=True)
+    }
 
 
-def _parameters(results: xr.Dataset, dim: str) -> list[str]:
+def parameters(results: xr.Dataset, dim: str) -> list[str]:
+    """Those that vary along a dimension."""
     return settings_of(results)["dimensions"].get(dim, [dim])
 
 
-def _value(value: xr.DataArray, prefix: str = "") -> str:
-    return f"{prefix}{value.item():.4g} {value.units}".removesuffix(" 1")
+def value_at(results: xr.Dataset, name: str, place: int) -> str:
+    return f"{results[name].values[place]:.4g} {unit(results, name)}".strip()
+
+
+def _curves(results: xr.Dataset, along: str, by: str | None) -> Iterator[tuple[xr.Dataset, Style]]:
+    styles = network_styles(results, coloured=not by)
+    apart = along != "network" and "network" in results.dims
+    for k, style in enumerate(styles if apart else [styles[0] | {"label": ""}]):
+        one, style = results.isel(network=k) if apart else results, style | ({"ls": ""} if along == "network" else {})
+        if not by:
+            yield one, style
+        for place, line in line_styles(results, by).items() if by else ():
+            named = f"{style['label']}, {line['label']}" if apart and len(styles) > 1 else line["label"]
+            yield one.isel({by: place}), style | line | {"label": named}
+
+
+def _measure_axes(results: xr.Dataset, measure: str, axes: Axes | None) -> Axes:
+    axes = axes or Figure(layout="constrained").subplots()
+    axes.set_ylabel(axis_label(results, measure))
+    if percent := _percent(results, measure):
+        axes.yaxis.set_major_formatter(percent)
+    return axes
+
+
+def _percent(results: xr.Dataset, name: str) -> FuncFormatter | None:
+    return FuncFormatter(lambda share, _: f"{round(100 * share, 9):g}") if is_share(results, name) else None
 
 
 def _axis(axes: Axes, which: str, results: xr.Dataset, dim: str) -> NDArray:
     """Label an axis, and return where the dimension's entries lie. Pairs and networks stand at even steps."""
     if dim not in ("pair", "network"):
-        return _scale(axes, which, results[dim])
-    names, places = _parameters(results, dim), np.arange(results.sizes[dim])
-    ticks = places[:: -(-len(places) // MOST_TICKS)]
+        return _scale(axes, which, results, dim)
+    names, places = parameters(results, dim), np.arange(results.sizes[dim])
+    ticks = places[:: -(-len(places) // MOST_TICKS)] if dim == "pair" else places
     cells = [[f"{v:.4g}" if dim == "pair" else v for v in results[name].values[ticks]] for name in names]
-    getattr(axes, f"set_{which}ticks")(ticks, ["\n".join(column) for column in zip(*cells, strict=True)])
-    axes.set(**{f"{which}label": "\n".join(label(results[name]) for name in names)})
+    slant = {"rotation": 30, "ha": "right", "rotation_mode": "anchor"} if dim == "network" else {}
+    getattr(axes, f"set_{which}ticks")(ticks, ["\n".join(column) for column in zip(*cells, strict=True)], **slant)
+    axes.set(**{f"{which}label": "\n".join(axis_label(results, name) for name in names)})
+    axes.set(**{f"{which}lim": (-0.5, len(places) - 0.5)})
     return places
 
 
-def _scale(axes: Axes, which: str, parameter: xr.DataArray) -> NDArray:
+def _scale(axes: Axes, which: str, results: xr.Dataset, name: str) -> NDArray:
     """Logarithmic if the values span a wide range, and lie more evenly so."""
-    values = parameter.values
+    values, axis = results[name].values, getattr(axes, f"{which}axis")
     low, middle, high = np.quantile(values, [0, 0.5, 1])
-    if 0 < 8 * low <= high and middle < ((low + high) / 2 + np.sqrt(low * high)) / 2:
-        log_axis(axes, which, values, (1, 2, 5) if high < 300 * low else (1,))
-    if parameter.dims != ("sample",) and len(values) <= MOST_TICKS and np.diff(values).min() > (high - low) / 20:
-        getattr(axes, f"set_{which}ticks")(values, [f"{value:.4g}" for value in values])
-    axes.set(**{f"{which}label": label(parameter)})
+    places = values
+    if 0 < 4 * low <= high and middle < ((low + high) / 2 + np.sqrt(low * high)) / 2:
+        margin = (high / low) ** 0.02
+        steps = (1, 2, 3, 5) if high <= 12 * low else (1, 3) if high < 300 * low else (1,)
+        log_axis(axes, which, [low / margin, high * margin], steps)
+        places = np.log(values)
+    spaced = np.all(np.diff(places) > np.ptp(places) / 8)
+    if results[name].dims != ("sample",) and len(values) <= MOST_TICKS and spaced:
+        axis.set_ticks(values, [f"{value:.4g}" for value in values])
+        axis.set_minor_locator(NullLocator())
+    axis.set_label_text(axis_label(results, name))
     return values
 
 
@@ -130,16 +188,16 @@ def _mean(values: xr.Variable, kept: Sequence[str]) -> NDArray:
 
 
 def _estimate(values: xr.DataArray, kept: Sequence[str]) -> NDArray:
-    return _mean(values.variable[..., 0], kept)
+    return _mean(values.variable.isel(statistic=0), kept)
 
 
-def _spread(values: xr.DataArray, along: str) -> xr.DataArray:
-    """A single point's estimate and interval; for several, their mean and their range over seeds."""
+def _spread(values: xr.DataArray, along: str) -> NDArray:
+    """A single point's estimate and interval; for several, their mean and their range over any seeds."""
     if values.size == 3 * values.sizes[along]:
-        return xr.DataArray(_mean(values.variable, ["statistic", along]), dims=("statistic", along))
-    seeds = _estimate(values, ["seed", along])
-    found = [_estimate(values, [along]), np.fmin.reduce(seeds), np.fmax.reduce(seeds)]
-    return xr.DataArray(np.array(found), dims=("statistic", along))
+        return _mean(values.variable, ["statistic", along])
+    mean = _estimate(values, [along])
+    seeds = _estimate(values, ["seed", along]) if "seed" in values.dims else [mean]
+    return np.array([mean, np.fmin.reduce(seeds), np.fmax.reduce(seeds)])
 
 
 def _faulty(results: xr.Dataset, kept: Sequence[str]) -> NDArray[np.bool_]:
@@ -148,12 +206,4 @@ def _faulty(results: xr.Dataset, kept: Sequence[str]) -> NDArray[np.bool_]:
 
 def _mark_faults(axes: Axes, x: NDArray) -> None:
     if len(x):
-        foot = np.full(len(x), 0.03)
-        axes.plot(x, foot, "kx", ms=5, transform=axes.get_xaxis_transform(), label="failed or diverged")
-
-
-def _legend(figure: Figure, axes: Axes) -> None:
-    entries = {str(line.get_label()): line for line in axes.lines if not str(line.get_label()).startswith("_child")}
-    if entries := {words: line for words, line in entries.items() if words}:
-        columns = max(1, int(figure.get_figwidth() * 14 // (max(map(len, entries)) + 8)))
-        figure.legend(entries.values(), entries, loc="outside upper center", ncols=columns)
+        axes.plot(x, np.full(len(x), 0.03), transform=axes.get_xaxis_transform(), **FAULT)

@@ -1,35 +1,41 @@
 """The report of a sweep, and its tidy table."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from gabalab.protocols.formatting import cell, key
 from gabalab.protocols.report import Picture, Report, Table
 from gabalab.protocols.results import settings_of
-from gabalab.protocols.sweeps import figures
 from gabalab.protocols.sweeps.bench import STATUSES
+from gabalab.protocols.sweeps.labels import axis_label, words
+from gabalab.protocols.sweeps.view import View
 
-__all__ = ["report", "tidy"]
+__all__ = ["as_csv", "report", "tidy"]
 
 MOST_ROWS = 200  # in a table of the page
 MOST_FIGURES = 8  # of one kind
+INTERVALS = "Brackets are 95% intervals, by Student's t over images."
 FORMULA = r"^(?=\s*[=+\-@])"  # a spreadsheet would run a cell that begins so
 
 
-def tidy(results: xr.Dataset) -> pd.DataFrame:
+def tidy(results: xr.Dataset, measures: Sequence[str] = ()) -> pd.DataFrame:
     """A row for each point. A column's name ends in its unit."""
-    settings, status = settings_of(results), results["status"]
-    names = ["network", *(name for varied in settings["dimensions"].values() for name in varied)]
+    settings, status, names = settings_of(results), results["status"], _varied(results)
     columns = {key(results[name]): results[name].variable.set_dims(status.sizes).values.ravel() for name in names}
-    for name in settings["measures"]:
+    for name in measures or settings["measures"]:
         estimate, low, high = results[name].values.reshape(-1, 3).T
         heading = key(results[name])
         columns |= {heading: estimate, f"{heading}_low": low, f"{heading}_high": high}
     return pd.DataFrame(columns | {name: results[name].values.ravel() for name in ("status", "cause")})
+
+
+def as_csv(results: xr.Dataset, measures: Sequence[str] = ()) -> str:
+    table = tidy(results, measures)
+    safe = table.assign(**{name: table[name].str.replace(FORMULA, "'", regex=True) for name in ("network", "cause")})
+    return safe.to_csv(index=False, lineterminator="\r\n")
 
 
 def report(results: xr.Dataset) -> Report:
@@ -39,8 +45,7 @@ def report(results: xr.Dataset) -> Report:
     introduction = (
         f"{len(table):,} points, each on the same {settings['images']['count']:,} images with {settings['encodings']} "
         f"encoding(s){f', at {fixed}' if fixed else ''}. {counts['diverged']:,} diverged and {counts['failed']:,} "
-        "failed; those have no values. Brackets are 95% intervals, by Student's t over images. results.csv has "
-        "every point."
+        "failed; those have no values."
     )
     estimates = {key(results[name]): table[key(results[name])] for name in settings["measures"]}
     summary = {
@@ -48,49 +53,39 @@ def report(results: xr.Dataset) -> Report:
         "status": counts,
         "measures": {name: {"least": values.min(), "most": values.max()} for name, values in estimates.items()},
     }
-    safe = table.assign(**{name: table[name].str.replace(FORMULA, "'", regex=True) for name in ("network", "cause")})
-    csv = safe.to_csv(index=False, lineterminator="\r\n")
-    return Report(
-        settings["title"], introduction, list(_pictures(results)), list(_tables(results, table)), summary, csv
-    )
+    pictures, tables = list(_pictures(results)), list(_tables(results, table))
+    return Report(settings["title"], introduction, pictures, tables, summary, as_csv(results), intervals=INTERVALS)
+
+
+def _varied(results: xr.Dataset) -> list[str]:
+    return ["network", *(name for varied in settings_of(results)["dimensions"].values() for name in varied)]
 
 
 def _pictures(results: xr.Dataset) -> Iterator[Picture]:
     dimensions = settings_of(results)["dimensions"]
     varied = [dim for dim in dimensions if dim not in ("seed", "sample") and results.sizes[dim] > 1]
 
-    def averaged(*shown: str | None) -> str:
-        rest = [dim for dim in dimensions if dim not in shown and results.sizes[dim] > 1]
-        return f" Values are means over {', '.join(rest)}." if rest else ""
-
-    drawn = []
-    for network in results["network"].values[:MOST_FIGURES] if len(varied) > 1 else ():
-        caption = f"{network}, over {varied[0]} and {varied[1]}.{averaged(*varied[:2])} Grey has no value."
-        drawn.append(("map", caption, figures.plot_map(results.sel(network=network), *varied[:2])))
+    measures = list(settings_of(results)["measures"])
+    views = [
+        View(results, measures, varied[0], up=varied[1], networks=[network])
+        for network in (results["network"].values[:MOST_FIGURES].tolist() if len(varied) > 1 else ())
+    ]
     for along in [*varied[:1], *varied[2:MOST_FIGURES]] or ([] if "sample" in dimensions else ["network"]):
-        by = next((dim for dim in varied if dim != along), None)
-        shading = (
-            "their range over seeds" if results.sizes["seed"] > 1 else "" if averaged(along, by) else "95% intervals"
-        )
-        caption = f"Against {along}.{averaged(along, by)}" + (f" Bands are {shading}." if shading else "")
-        drawn.append(("lines", caption, figures.plot_lines(results, along, by)))
-    for parameter in dimensions.get("sample", ())[:MOST_FIGURES]:
-        caption = f"The sampled points against {parameter}.{averaged('sample')}"
-        drawn.append(("sample", caption, figures.plot_sample(results, parameter)))
-    faults = " Crosses mark points that failed or diverged." * bool((results["status"] != "ok").any())
-    for number, (kind, caption, figure) in enumerate(drawn, 1):
-        ConstrainedLayoutEngine().execute(figure)  # once for both formats, since it takes longer than the drawing
-        figure.set_layout_engine(None)
-        yield Picture(f"figure-{number}-{kind}", f"Figure {number}. {caption}{faults}", figure)
+        views.append(View(results, measures, along, next((dim for dim in varied if dim != along), None)))
+    views += [View(results, measures, parameter) for parameter in dimensions.get("sample", ())[:MOST_FIGURES]]
+    columns = 2 if len(measures) == 4 else min(len(measures), 3)
+    size = min(10, 2 + 4 * columns), 0.5 + 3.1 * -(-len(measures) // columns)
+    for number, view in enumerate(views, 1):
+        yield Picture(f"figure-{number}-{view.kind}", f"Figure {number}. {view.caption()}", view.draw(size, columns))
 
 
 def _tables(results: xr.Dataset, table: pd.DataFrame) -> Iterator[Table]:
     measures = settings_of(results)["measures"]
-    places = list(table.columns[: len(table.columns) - 3 * len(measures) - 2])
+    places = [axis_label(results, name) for name in _varied(results)]
 
     def listed(title: str, chosen: pd.DataFrame, headings: list[str], cells: list[list[str]]) -> Table:
         note = f"The first {MOST_ROWS} of {len(chosen):,}." if len(chosen) > MOST_ROWS else ""
-        where = chosen[places].head(MOST_ROWS).itertuples(index=False)
+        where = chosen.iloc[:MOST_ROWS, : len(places)].itertuples(index=False)
         named = [[f"{value:.6g}" if isinstance(value, float) else str(value) for value in row] for row in where]
         return Table(title, note, places + headings, [a + b for a, b in zip(named, cells, strict=True)])
 
@@ -104,6 +99,11 @@ def _tables(results: xr.Dataset, table: pd.DataFrame) -> Iterator[Table]:
         digits = 1 if about["share"] else int(np.clip(2 - np.floor(np.log10(largest)), 0, 15))
         columns.append([cell(row, digits, about["share"]) for row in values])
     yield listed(
-        "Points", table, [key(results[name]) for name in measures], [list(r) for r in zip(*columns, strict=True)]
+        "Points", table, [axis_label(results, name) for name in measures], [list(r) for r in zip(*columns, strict=True)]
     )
-    yield Table("Measures", "", ["name", "meaning"], [[name, results[name].description] for name in measures])
+    yield Table(
+        "Measures",
+        "",
+        ["measure", "name in files", "meaning"],
+        [[words(results, name), name, results[name].description] for name in measures],
+    )

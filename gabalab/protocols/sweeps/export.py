@@ -1,0 +1,179 @@
+"""A figure of a sweep at its size in print, with its numbers and its caption."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from brian2 import Quantity
+from matplotlib import rc_context
+from matplotlib.figure import Figure
+from matplotlib.mathtext import MathTextParser
+
+from gabalab.analysis.plotting import STYLE
+from gabalab.errors import InputError, unknown
+from gabalab.protocols.results import load_results, settings_of
+from gabalab.protocols.sweeps.figures import parameters
+from gabalab.protocols.sweeps.labels import labelled
+from gabalab.protocols.sweeps.report import as_csv
+from gabalab.protocols.sweeps.view import View
+from gabalab.storage import atomic, new_file, user_path
+from gabalab.units import UNITS, parse, text, whole
+
+__all__ = ["sweep_figure"]
+
+MM = 1 / 25.4  # inches
+LEAST_PANEL = {"lines": 40, "sample": 40, "map": 55}  # mm across, with its labels
+MOST_PANELS = 26
+FORMATS: dict[str, dict[str, Any]] = {".pdf": {"CreationDate": None}, ".svg": {"Date": None}, ".png": {}}
+PRINT: dict[Any, Any] = {
+    "axes.linewidth": 0.6,
+    "axes.titlesize": "large",
+    "lines.linewidth": 1,
+    "lines.markeredgewidth": 0.7,
+    "lines.markersize": 3,
+    "savefig.bbox": "standard",  # a tight box would change the width
+    "svg.fonttype": "none",  # text stays text
+    "svg.hashsalt": "gabalab",
+    "text.parse_math": True,
+    **{f"{axis}tick.{part}": value for axis in "xy" for part, value in (("major.width", 0.6), ("major.size", 2.5))},
+}
+
+
+def sweep_figure(
+    results: xr.Dataset | str | Path,
+    along: str,
+    *,
+    measures: str | Sequence[str] | None = None,
+    by: str | None = None,
+    up: str | None = None,
+    at: Mapping[str, object] | None = None,
+    labels: Mapping[str, str] | None = None,
+    width: int = 85,
+    height: int | None = None,
+    columns: int | None = None,
+    font_size: int = 7,
+    dpi: int = 600,
+    out: str | Path | Sequence[str | Path] = (),
+    overwrite: bool = False,
+) -> Figure:
+    """Draw measures of a sweep against the parameter `along`, a panel for each. Only seeds are averaged.
+
+    Parameters
+    ----------
+    results : those of `sweep`, or their folder
+    measures : default: all
+    by, up : a second parameter, as coloured lines or as the upward axis of a map
+    at : the value, or list of values, to keep of any parameter, or of "network" or "seed"
+    labels : your words for parameters, measures and networks, with any mathematics between dollar signs
+    width, height : of the whole figure, in mm
+    columns, font_size, dpi : panels in a row, points, and the resolution of a PNG
+    out : one or more .pdf, .svg or .png files. Beside the first go the numbers as .csv and the caption as .txt.
+    """
+    results = results if isinstance(results, xr.Dataset) else load_results(results)
+    if (protocol := results.attrs.get("protocol")) != "sweep":
+        raise InputError(f"This figure needs the results of a sweep, not those of {protocol}.")
+    for name, given in (labels or {}).items():
+        _check_label(name, given)
+    view = _view(labelled(_kept(results, at or {}), labels or {}), measures, along, by, up)
+    count, width = len(view.panels), whole("width, in mm,", width, 30, 500)
+    fitting = max(1, width // LEAST_PANEL[view.kind])
+    columns = -(-count // -(-count // fitting)) if columns is None else whole("columns", columns, 1, count)
+    legends = 11 * bool(by) + 7 * (not up and view.results.sizes["network"] > 1)
+    usual = round(-(-count // columns) * np.clip(0.75 * width / columns, 45, 55)) + legends
+    size = width * MM, (usual if height is None else whole("height, in mm,", height, 20, 500)) * MM
+    chosen: dict[Any, Any] = {
+        "font.size": whole("font_size", font_size, 4, 30),
+        "savefig.dpi": whole("dpi", dpi, 50, 1200),
+    }
+    with rc_context(STYLE | PRINT | chosen):
+        figure = view.draw(size, columns)
+        _write(view, figure, [user_path(path) for path in ([out] if isinstance(out, str | Path) else out)], overwrite)
+    return figure
+
+
+def _check_label(name: str, given: str) -> None:
+    try:
+        if given.count("$") > 1:
+            MathTextParser("path").parse(given)
+    except ValueError:
+        raise InputError(f"Matplotlib cannot read the mathematics in the label of {name}: {given}") from None
+
+
+def _dimensions(results: xr.Dataset) -> dict[str, str]:
+    """The dimension along which each parameter varies."""
+    varied = settings_of(results)["dimensions"]
+    return {"network": "network"} | {name: dim for dim, names in varied.items() for name in names}
+
+
+def _kept(results: xr.Dataset, at: Mapping[str, object]) -> xr.Dataset:
+    for name, given in at.items():
+        if name not in (dimensions := _dimensions(results)):
+            raise unknown("parameter of this sweep", name, dimensions)
+        values, units = results[name].values, results[name].units
+        wanted = np.zeros(len(values), bool)
+        for one in given if isinstance(given, list | tuple) or np.ndim(given) else [given]:  # type: ignore
+            written = text(one) if isinstance(one, Quantity) else str(one)
+            if name == "network":
+                found = values == written
+            else:
+                unit = UNITS.get(units, 1.0)
+                distance = np.abs(values - float(parse(name, written, unit) / unit))
+                found = (distance == distance.min()) & (distance <= 1e-5 * np.abs(values) * (name != "seed"))
+            if not found.any():
+                listed = ", ".join(value if name == "network" else f"{value:.6g}" for value in np.unique(values)[:30])
+                raise InputError(
+                    f"The sweep has no {name} of {written}. It has: {listed} {units}".removesuffix(" 1") + "."
+                )
+            wanted |= found
+        results = results.isel({dimensions[name]: wanted})
+    return results
+
+
+def _view(
+    results: xr.Dataset, measures: str | Sequence[str] | None, along: str, by: str | None, up: str | None
+) -> View:
+    known, dimensions = settings_of(results)["measures"], _dimensions(results)
+    chosen = [measures] if isinstance(measures, str) else list(measures or known)
+    for name in set(chosen) - set(known):
+        raise unknown("measure of this sweep", name, known)
+    for name in {along, by or along, up or along} - (dimensions.keys() - {"seed"}):
+        raise unknown("parameter of this sweep", name, dimensions.keys() - {"seed"})
+    if by and up:
+        raise InputError("Give a second parameter as lines (by) or as a map (up), not both.")
+    first, second = dimensions[along], dimensions.get(by or up or "")
+    if second and (first == second or "sample" in (first, second)):
+        raise InputError(f"{along} and {by or up} are not two axes of a grid. Choose others, or only one.")
+    if up and "network" in (first, second):
+        raise InputError("A map's axes are two parameters; each network gets its own panel.")
+    view = View(
+        results,
+        chosen,
+        along if first == "sample" else first,
+        second if by and second != "network" else None,
+        second if up else None,
+        results["network"].values.tolist() if up else (None,),
+    )
+    for dim in set(view.averaged) - {"seed"}:
+        name = parameters(results, dim)[0]
+        raise InputError(f"{name} varies too. Choose a value with --at {name}=VALUE, or show it with --by or --up.")
+    if len(view.panels) > MOST_PANELS:
+        raise InputError(f"That is {len(view.panels)} panels, and a figure may have {MOST_PANELS}. Choose fewer.")
+    return view
+
+
+def _write(view: View, figure: Figure, out: Sequence[Path], overwrite: bool) -> None:
+    for path in out:
+        if path.suffix.lower() not in FORMATS:
+            raise InputError(f"A figure's file must end in one of {', '.join(FORMATS)}, and {path.name} does not.")
+    texts = {".csv": as_csv(view.results, view.measures), ".txt": view.caption() + "\n"}
+    beside = {path.with_suffix(suffix): content for path in out[:1] for suffix, content in texts.items()}
+    with ExitStack() as files:
+        for path in dict.fromkeys([*out, *beside]):
+            files.enter_context(new_file(path, overwrite))
+        for path in out:
+            figure.savefig(files.enter_context(atomic(path)), metadata=FORMATS[path.suffix.lower()])
+        for path, content in beside.items():
+            files.enter_context(atomic(path)).write_text(content, encoding="utf-8", newline="")
