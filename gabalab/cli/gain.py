@@ -8,7 +8,36 @@ from cyclopts import Parameter
 
 from gabalab.cli.options import Many, Output, given
 
-__all__ = ["PROTOCOLS"]
+__all__ = ["COLUMNS", "PROTOCOLS", "Columns"]
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class Columns:
+    """How a table is read.
+
+    Parameters
+    ----------
+    label
+        A table's column of labels. Default: label, class or target; else the one column of text, if beyond doubt.
+    ignore
+        A table's columns that are not features, such as an id.
+    decimal
+        A table's decimal mark, . or , where its numbers leave a doubt.
+    drop_conflicts
+        Drop the rows of a table that occur with several labels.
+    """
+
+    label: str | None = None
+    ignore: Many = None
+    decimal: str | None = None
+    drop_conflicts: bool = False
+
+    def keywords(self) -> dict[str, Any]:
+        return given(**vars(self))
+
+
+COLUMNS = Columns()
 
 
 @Parameter(name="*")
@@ -26,14 +55,6 @@ class Learning:
         The most test patterns. Default: 10,000.
     repeats
         New draws of ring and sinusoid, or splits of a table. Default: 10.
-    label
-        A table's column of labels. Default: label, class or target; else the one column of text, if beyond doubt.
-    ignore
-        A table's columns that are not features, such as an id.
-    decimal
-        A table's decimal mark, . or , where its numbers leave a doubt.
-    drop_conflicts
-        Drop the rows of a table that occur with several labels.
     data
         A folder of IDX files. Default: GABALAB_DATA, else MNIST, downloaded once.
     seed
@@ -48,10 +69,7 @@ class Learning:
     patterns: int | None = None
     tests: int | None = None
     repeats: int | None = None
-    label: str | None = None
-    ignore: Many = None
-    decimal: str | None = None
-    drop_conflicts: bool = False
+    columns: Columns = COLUMNS
     data: Path | None = None
     seed: int = 0
     jobs: int | None = None
@@ -60,7 +78,7 @@ class Learning:
     def keywords(self) -> dict[str, Any]:
         options = dict(vars(self))
         sizes = {"patterns": 500, "tests": 2000, "repeats": 2} if options.pop("quick") else {}
-        return sizes | given(problems=options.pop("problem"), **options)
+        return sizes | options.pop("columns").keywords() | given(problems=options.pop("problem"), **options)
 
 
 LEARNING = Learning()

@@ -1,11 +1,13 @@
 """The protocols on spiking prototype cells with shunting inhibition."""
 
+import json
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
 
 from cyclopts import Parameter
 
+from gabalab.cli.gain import COLUMNS, Columns
 from gabalab.cli.options import Many, Output, Simulation, given, quantities, quantity
 
 __all__ = ["PROTOCOLS"]
@@ -31,7 +33,7 @@ class Circuit:
     duration
         Of a presentation, in ms. Default: 50; 150 for gamma-rce.
     patterns
-        The most training patterns. Default: 10,000 images, or 1,000 points of a layout.
+        The most training patterns. Default: 10,000 images, 1,000 points of a layout, or 70% of a table.
     tests
         The most test patterns. Default: 2,000; 10,000 for shunt-learning.
     quick
@@ -72,24 +74,34 @@ def shunt_precision(
     *,
     output: Output,
     problem: str | None = None,
+    columns: Columns = COLUMNS,
+    points: float = 1.0,
+    balanced: bool = False,
     quantum: str | None = None,
     repeats: int | None = None,
     circuit: Circuit = CIRCUIT,
     simulation: Simulation = Simulation(),
 ) -> None:
-    """The edges of shunted cells beside the theory, accuracy under each fault, and firing-rate curves.
+    """Fit RCE, and find how precise its inhibitory synapses must be, by theory and in a spiking circuit.
 
     Parameters
     ----------
     problem
-        mnist, mnist-5k, mnist-pca, ring or sinusoid. Default: mnist if there is a data folder, else mnist-5k.
+        A CSV table, mnist, mnist-5k, mnist-pca, ring or sinusoid. Default: mnist if there is a data folder, else
+        mnist-5k.
+    points
+        The percentage points of accuracy that a fault may cost.
+    balanced
+        Weight each class alike in that accuracy.
     quantum
         One vesicle's peak conductance, in nS. Default: 1.7.
     repeats
         Presentations of each angle to a noisy cell. Default: 200.
     """
     keywords = circuit.keywords(quantum=quantum, repeats=20) | given(problem=problem, repeats=repeats)
+    keywords |= {"loss": points / 100, "balanced": balanced, "columns": columns.keywords()}
     output.run("shunt_precision", **keywords, **vars(simulation))
+    print(json.loads((output.out.expanduser() / "summary.json").read_bytes())["answer"])
 
 
 def shunt_learning(
@@ -135,6 +147,7 @@ def gamma_rce(
     *,
     output: Output,
     problem: str | None = None,
+    columns: Columns = COLUMNS,
     decays: Many = None,
     gains: Numbers = None,
     strength: float | None = None,
@@ -146,7 +159,8 @@ def gamma_rce(
     Parameters
     ----------
     problem
-        mnist, mnist-5k, mnist-pca, ring or sinusoid. Default: mnist if there is a data folder, else mnist-5k.
+        A CSV table, mnist, mnist-5k, mnist-pca, ring or sinusoid. Default: mnist if there is a data folder, else
+        mnist-5k.
     decays
         Of the loop's inhibition, in ms. Default: 3 4.5 6 9 12.
     gains
@@ -157,7 +171,7 @@ def gamma_rce(
     from gabalab.protocols.shunt.gamma import CELL
 
     typed = given(problem=problem, decays=quantities("--decays", decays, "ms"), gains=gains, strength=strength)
-    output.run("gamma_rce", **circuit.keywords(CELL), **typed, **vars(simulation))
+    output.run("gamma_rce", **circuit.keywords(CELL), **typed, columns=columns.keywords(), **vars(simulation))
 
 
 PROTOCOLS = [shunt_precision, shunt_learning, gamma_rce]

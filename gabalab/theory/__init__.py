@@ -15,7 +15,15 @@ from gabalab.theory.dynamics import (
     mean_shrinks_after,
     packing_bound,
 )
-from gabalab.theory.first_spike import averaged_noise, firing_probability, noisy_edge, timed_edge, unbiased_inhibition
+from gabalab.theory.first_spike import (
+    averaged_noise,
+    firing_probability,
+    noisy_cosines,
+    noisy_edge,
+    timed_cosines,
+    timed_edge,
+    unbiased_inhibition,
+)
 from gabalab.theory.period import ping_period
 from gabalab.theory.plasticity import fastest_drift, slowest_inhibition
 from gabalab.theory.requirements import assess_shunting, bits_needed, quantised
@@ -48,11 +56,13 @@ __all__ = [
     "mean_error_bound",
     "mean_shrinks",
     "mean_shrinks_after",
+    "noisy_cosines",
     "noisy_edge",
     "packing_bound",
     "ping_period",
     "quantised",
     "slowest_inhibition",
+    "timed_cosines",
     "timed_edge",
     "unbiased_inhibition",
 ]

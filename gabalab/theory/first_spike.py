@@ -20,7 +20,9 @@ __all__ = [
     "averaged_noise",
     "edge_moments",
     "firing_probability",
+    "noisy_cosines",
     "noisy_edge",
+    "timed_cosines",
     "timed_edge",
     "unbiased_inhibition",
 ]
@@ -28,6 +30,8 @@ __all__ = [
 HALVINGS = 45  # of the interval that holds an edge
 TIMES, ANGLES, LEVELS = 200, 181, 40  # points of the integrals, and of the table of conductances
 ZOOMS, SURE = 3, 1e-7  # grids of angles, each over the part of the last where a spike is neither sure nor ruled out
+GROUPS = 8  # of cells with a like conductance, which share one table of chances
+EXCESS = np.geomspace(1e-8, 2, 150)  # of p.f over its value at the edge, in that table
 SLACK = np.radians(0.05)  # by which a corrected edge may miss
 
 
@@ -84,6 +88,13 @@ def timed_edge(cell: ShuntingCell, g_i: Quantity, duration: Quantity) -> NDArray
     return inner
 
 
+def timed_cosines(cell: ShuntingCell, g_i: Quantity, duration: Quantity) -> NDArray:
+    """The p.f above which each of many noise-free cells fires in this time. Above 1, the cell is silent."""
+    levels = np.linspace(float(g_i.min()), float(g_i.max()), LEVELS) * siemens
+    lag = np.cos(timed_edge(cell, levels, duration)) - np.cos(cell.radius(levels))
+    return cell.edge_cosine(g_i) + np.interp(np.asarray(g_i), np.asarray(levels), lag)
+
+
 def firing_probability(cell: ShuntingCell, g_i: Quantity, angle: ArrayLike, duration: Quantity) -> NDArray:
     """The chance of any spike for a pattern at this angle, when Poisson quanta make up the mean conductance `g_i`.
 
@@ -123,6 +134,16 @@ def _one_noisy_edge(cell: ShuntingCell, g_i: Quantity, duration: Quantity) -> Ed
         inner, outer = angles[chances > 1 - SURE].max(initial=inner), angles[chances < SURE].min(initial=outer)
     beyond = edge_moments(angles - angles[0], chances)
     return Edge(angles[0] + beyond.mean, beyond.spread)
+
+
+def noisy_cosines(cell: ShuntingCell, g_i: Quantity, duration: Quantity, luck: NDArray) -> NDArray:
+    """The p.f above which each noisy cell fires, in presentations (..., cells) drawn by the uniform numbers `luck`."""
+    steady, shifts, excess = cell.edge_cosine(g_i), np.empty_like(luck), np.append(-EXCESS[::-1], EXCESS)
+    for group in np.array_split(np.argsort(steady), min(GROUPS, len(steady))):
+        shown = np.unique(np.clip(steady[group[0]] + excess, -1, 1))
+        chances = np.maximum.accumulate(firing_probability(cell, g_i[group[0]], np.arccos(shown), duration))
+        shifts[..., group] = np.interp(luck[..., group], chances, shown) - steady[group[0]]
+    return steady + shifts
 
 
 def averaged_noise(cell: ShuntingCell, g_i: Quantity, duration: Quantity) -> NDArray:

@@ -31,6 +31,22 @@ def test_the_spiking_circuit_answers_as_the_classifier_does(ring, model, cell):
     np.testing.assert_array_equal(circuit.classes[circuit.drives(ring.test).argmax(axis=1)], model.predict(ring.test))
 
 
+@pytest.mark.parametrize(("features", "radius"), [(1, None), (4, None), (2, 50.0)])
+def test_balls_become_cones_that_hold_the_same_points(features, radius):
+    X = 1000 + np.random.default_rng(0).normal(size=(330, features))
+    model = RCEClassifier(radius=radius).fit(X[:30], X[:30, 0] > 1000)
+    circuit, expected = ShuntingCircuit.from_classifier(model), model.responses(X[30:])
+    assert len(set(expected.sum(axis=1))) > 1
+    assert circuit.cell.radius(circuit.g_i).max() < np.pi / 3 + 1e-9
+    np.testing.assert_array_equal(circuit.drives(X[30:]) > 0, expected)
+
+
+def test_quanta_too_many_to_count_keep_their_variance():
+    cells = Population(ShuntingCell(quantum=0.001 * nS), 400, 50 * nS)
+    outcome = simulator_for(cells, Recording()).run(Trials(10, 400, values={"g_i": 40 * nS}), jobs=1)
+    assert np.var(np.asarray(outcome.state["G.g_gaba"]) * 1e9) == pytest.approx(0.001 * 40 / 2, rel=0.08)
+
+
 def test_the_loop_has_the_same_spikes_in_brian2_standalone(ring, model):
     circuit = ShuntingCircuit.from_classifier(model, ShuntingCell(2))
     network, trials = GammaCircuit(circuit), Trials(4, 700, values={"F.f": circuit.code(ring.test[:4])})
@@ -90,13 +106,12 @@ def test_a_fixed_step_that_silences_narrow_cells_uses_them_all_up(ring):
 def test_bad_input_is_refused(ring, model):
     circuit = ShuntingCircuit.from_classifier(model)
     calls = {
-        "geometry='sphere'": lambda: ShuntingCircuit.from_classifier(RCEClassifier().fit(ring.train, ring.labels)),
+        "not boxes": lambda: ShuntingCircuit.from_classifier(RCEClassifier("box").fit(ring.train, ring.labels)),
         "must be fitted": lambda: ShuntingCircuit.from_classifier(RCEClassifier("sphere")),
         "negative conductance": lambda: ShuntingCircuit.from_classifier(model, ShuntingCell(w=3.1 * nS)),
         "Row 0, column 2 is negative": lambda: circuit.responses([[0, 0, -1]]),
         "2 features, but the circuit has 3": lambda: circuit.responses([[0, 1]]),
         "whole number of 0.1 ms steps": lambda: circuit.responses(ring.test, 0.25 * ms),
-        "quantum must be": lambda: Population(ShuntingCell(quantum=0.001 * nS), 1, 50 * nS).to_brian2(),
         "inhibitory must be below 1": lambda: LocalRule(1),
         "label": lambda: learn([[1, 0], [2, 0]], [0, 1]),
         "capacity must be": lambda: learn(ring.train, ring.labels, capacity=10**9),

@@ -2,11 +2,18 @@ import json
 
 import numpy as np
 import pytest
-from brian2 import ms
+from brian2 import ms, nS
+from scipy.stats import norm
+from sklearn.datasets import load_iris
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from gabalab.cli import main
-from gabalab.protocols import load_results
-from gabalab.protocols.shunt import precision, tolerance
+from gabalab.errors import InputError
+from gabalab.models import RCEClassifier
+from gabalab.models.shunting import ShuntingCircuit
+from gabalab.protocols import load_results, rce_rules, shunt_precision
+from gabalab.protocols.shunt import edges, needs, precision, rates, tolerance
 
 
 def run(folder, command):
@@ -17,7 +24,9 @@ def run(folder, command):
     return load_results(folder)
 
 
-def test_precision_finds_the_predicted_edges_and_tells_division_from_subtraction(tmp_path, monkeypatch):
+@pytest.fixture
+def small(monkeypatch):
+    monkeypatch.setattr(needs, "PAIRS", 500_000)
     monkeypatch.setattr(precision, "WINDOWS", [50, 100] * ms)
     monkeypatch.setattr(precision, "QUANTA", (1,))
     monkeypatch.setattr(precision, "NOISY_RADII", (0.7,))
@@ -32,6 +41,16 @@ def test_precision_finds_the_predicted_edges_and_tells_division_from_subtraction
     monkeypatch.setattr(
         precision, "FAULTS", {name: (levels[name], *rest) for name, (_, *rest) in tolerance.FAULTS.items()}
     )
+
+
+@pytest.fixture
+def smaller(small, monkeypatch):
+    monkeypatch.setattr(rates, "STEPS", 20)
+    monkeypatch.setattr(rates, "SETTLE", 10)
+    monkeypatch.setattr(edges, "HALVINGS", 1)
+
+
+def test_precision_finds_the_predicted_edges_and_tells_division_from_subtraction(tmp_path, small):
     results = run(tmp_path, "shunt-precision --patterns 150 --tests 200 --repeats 100")
 
     assert (abs(results.edge - results.radius).sel(exposure=50).max(["reversal", "radius"]) < [0.02, 0.1]).all()
@@ -48,6 +67,40 @@ def test_precision_finds_the_predicted_edges_and_tells_division_from_subtraction
     assert onset.sel(regime="steady") > 2
     assert slope.sel(regime="steady") > 1 > slope.sel(regime="background") > 0.5 > slope.sel(regime="pooled")
     assert onset.sel(regime="pooled") < 1.05
+
+
+def test_a_table_gets_the_classifier_of_rce_rules_and_its_limits_in_words(tmp_path, smaller, capsys):
+    iris, path = load_iris(as_frame=True), tmp_path / "Iris.csv"
+    (iris.data - 3).assign(kind=iris.target_names[iris.target]).to_csv(path, index_label="id")
+    results = run(tmp_path / "out", f"shunt-precision --problem {path} --ignore id --points 3 --repeats 2")
+    rules = rce_rules(path, ignore=["id"], rules=["original"], repeats=1, jobs=1).sel(rule="original", fraction=1)
+    assert (results.cells, results.accuracy[0]) == (rules.cells.item(), pytest.approx(rules.accuracy.item()))
+    assert results.simulated_faultless[0, 0] == pytest.approx(rules.share.sel(outcome="right").item())
+    np.testing.assert_array_equal(results.cell_class, iris.target_names[iris.target[results.cell_row.values - 2]])
+    np.testing.assert_allclose(results.simulated_loss.sel(readout="alone", statistic="estimate")[::2], 0.03, atol=0.01)
+    limit = json.loads((tmp_path / "out/summary.json").read_text())["needs"]["alone"]["mismatch_percent"]
+    assert limit["low"] < limit["estimate"] < limit["high"]
+    assert f"at most {limit['estimate']:.2g}%" in capsys.readouterr().out
+
+
+def test_the_limit_of_a_fitted_pipeline_agrees_with_a_closed_form(smaller):
+    X, y = load_iris(return_X_y=True, as_frame=True)
+    model, rows = make_pipeline(StandardScaler(), RCEClassifier()).fit(X[::2], y[::2]), slice(41, None, 2)
+    results = shunt_precision(model, held_out=(X[rows], y[rows]), loss=0.05, balanced=True, repeats=2, jobs=1)
+    circuit, truth = ShuntingCircuit.from_classifier(model[-1]), y[rows].values
+    silencing = (1000 * circuit.code(model[0].transform(X[rows])) @ circuit.weights.T - 150) / 15  # nS
+    own = circuit.labels == truth[:, None]
+
+    def accuracy(percent):
+        silent = norm.cdf(np.log(circuit.g_i / nS / silencing) / (percent / 100))
+        right = (1 - silent.prod(axis=1, where=own)) * silent.prod(axis=1, where=~own)
+        return np.mean(np.bincount(truth, right) / np.bincount(truth))
+
+    assert results.faultless[0, 0] == pytest.approx(accuracy(1e-9))
+    assert accuracy(1e-9) - accuracy(results.mismatch_limit[0, 0].item()) == pytest.approx(0.05, abs=0.006)
+    for message, held_out in {"needs held_out": None, "None of the held-out labels": (X, y + 5)}.items():
+        with pytest.raises(InputError, match=message):
+            shunt_precision(model, held_out=held_out)
 
 
 def test_learning_compares_the_rules_and_maps_the_cover(tmp_path):
@@ -79,6 +132,8 @@ def test_the_loop_picks_the_ideal_winner_and_silences_the_rest(tmp_path):
     [
         ("shunt-precision --lambda0 9", "from 1 to 6.667"),
         ("shunt-precision --reversal 20", "below the threshold, 15 mV"),
+        ("shunt-precision --points 0", "loss must be between"),
+        ("shunt-precision --problem absent.csv", "or a table's file"),
         ("shunt-learning --reversal -5 --inhibitory 2", "below 1"),
         ("shunt-learning --problem cells.csv", "Unknown problem"),
         ("gamma-rce --excitation 4", "negative conductance"),

@@ -7,11 +7,10 @@ import numpy as np
 from brian2 import Clock, Network, NeuronGroup, Quantity, ms, nS
 from scipy.stats import poisson
 
-from gabalab.errors import InputError
 from gabalab.theory import ShuntingCell
-from gabalab.units import steps_in, text
+from gabalab.units import steps_in
 
-__all__ = ["RESET", "THRESHOLD", "Population", "finest_quantum", "release_quanta", "shunting_cells"]
+__all__ = ["RESET", "THRESHOLD", "Population", "release_quanta", "shunting_cells"]
 
 # g_e and g_i are steady. g_ampa and g_gaba decay, and are zero in a network that has no use for them.
 MEMBRANES = {
@@ -31,7 +30,7 @@ DECAYING = "dg_{0}/dt = -g_{0} / tau_{0} : siemens\n"
 THRESHOLD = "v > theta"
 RESET = "v = 0*mV"
 
-MOST_QUANTA = 40  # in one step, on average
+MOST_QUANTA = 40  # in one step, on average; past this their number is drawn from a normal distribution
 RARE = 1e-7  # the chance of more quanta in a step than are drawn
 
 
@@ -62,26 +61,22 @@ def shunting_cells(
     )
 
 
-def finest_quantum(mean: Quantity, tau: Quantity, dt: Quantity) -> Quantity:
-    """The smallest quantum of which this mean conductance can be made."""
-    return mean * -np.expm1(-dt / tau) / MOST_QUANTA
-
-
 def release_quanta(cells: NeuronGroup, kind: str, mean: str, most: Quantity) -> None:
     """Make the steady conductance `mean`, which is at most `most`, a Poisson train of quanta.
 
     g_ampa or g_gaba then holds the train less its mean, so the whole conductance is never negative.
     """
     quantum, tau = cells.namespace["quantum"], cells.namespace[f"tau_{kind}"]
-    least = finest_quantum(most, tau, cells.clock.dt)
-    if quantum < least:
-        raise InputError(f"At this time step the quantum must be {least / nS:.2g} nS or more, not {text(quantum)}.")
-    # The count is the inverse of Poisson's distribution function, at one uniform number.
-    lines = [f"expected = {mean} * (1 - exp(-dt / tau_{kind})) / quantum", "term = exp(-expected)"]
-    lines += ["left = rand() - term", "count = 1.0 * int(left > 0)"]
-    for k in range(1, int(poisson.isf(RARE, MOST_QUANTA * float(least / quantum))) + 1):
-        lines += [f"term = term * expected / {k}", "left -= term", "count += int(left > 0)"]
-    cells.run_regularly("\n".join([*lines, f"g_{kind} += quantum * (count - expected)"]), name=f"{kind}_quanta")
+    busiest = float(most * -np.expm1(-cells.clock.dt / tau) / quantum)
+    lines = [f"expected = {mean} * (1 - exp(-dt / tau_{kind})) / quantum"]
+    if busiest > MOST_QUANTA:
+        lines += ["surplus = sqrt(expected) * randn()"]
+    else:  # the count is the inverse of Poisson's distribution function, at one uniform number
+        lines += ["term = exp(-expected)", "left = rand() - term", "count = 1.0 * int(left > 0)"]
+        for k in range(1, int(poisson.isf(RARE, busiest)) + 1):
+            lines += [f"term = term * expected / {k}", "left -= term", "count += int(left > 0)"]
+        lines += ["surplus = count - expected"]
+    cells.run_regularly("\n".join([*lines, f"g_{kind} += quantum * surplus"]), name=f"{kind}_quanta")
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,8 +17,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from gabalab.backends import Recording, Trials
 from gabalab.errors import InputError
+from gabalab.geometry import half_width
 from gabalab.models.shunting.cells import release_quanta, shunting_cells
 from gabalab.models.shunting.code import channel_code, signed_features
+from gabalab.models.shunting.lift import Lift
 from gabalab.models.simulation import simulator_for
 from gabalab.spikes import Spikes
 from gabalab.storage import digest
@@ -78,6 +80,7 @@ class ShuntingCircuit:
     labels : the index of each G cell's class in `classes`
     signed : which features have an ON and an OFF channel
     noisy : whether the inhibition comes in Poisson quanta
+    lift : takes the patterns of a Euclidean classifier to the sphere
     """
 
     weights: NDArray
@@ -88,29 +91,44 @@ class ShuntingCircuit:
     cell: ShuntingCell
     noisy: bool = False
     dt: Quantity = field(default_factory=lambda: 0.1 * ms)
+    lift: Lift | None = None
 
     @classmethod
     def from_classifier(
         cls, model: RCEClassifier, cell: ShuntingCell | None = None, *, signed: ArrayLike = False, noisy: bool = False
     ) -> ShuntingCircuit:
-        """The same cones, in spiking cells.
+        """Spiking cells that fire for the same patterns as the classifier's cones or balls.
 
         A feature is signed if a prototype is negative in it, or if `signed`, one truth value or one a feature, says so.
+        Balls become cones, no wider than the classifier's lambda0 allows, in one more feature; all are then signed.
         """
-        if not hasattr(model, "lambdas_"):
-            raise InputError(
-                "A shunt sets the width of a cone, so the classifier must be fitted with geometry='sphere'."
-            )
-        both = signed_features(model.prototypes_, signed)
+        if not hasattr(model, "radii_"):
+            raise InputError("The classifier must be fitted, and an RCEClassifier.")
+        if model.radii_.ndim > 1 or np.isinf(model.radii_).any():
+            raise InputError("A shunt sets one finite radius, so the cells must be cones or finite balls, not boxes.")
+        if hasattr(model, "lambdas_"):
+            lift, axes, gains = None, model.prototypes_, model.lambdas_
+        else:
+            lift, signed = Lift.about(model.prototypes_, model.radii_, half_width(model.lambda0)), True
+            axes, gains = lift.cones(model.prototypes_, model.radii_)
+        both = signed_features(axes, signed)
         cell = replace(cell or ShuntingCell(), signed=int(both.sum()))
         labels = np.searchsorted(model.classes_, model.prototype_labels_)
-        weights = channel_code(model.prototypes_, both)
-        return cls(weights, cell.inhibition(model.lambdas_), labels, model.classes_, both, cell, noisy)
+        weights = channel_code(axes, both)
+        return cls(weights, cell.inhibition(gains), labels, model.classes_, both, cell, noisy, lift=lift)
 
     @cached_property
     def fingerprint(self) -> str:
         return digest(
-            self.weights, self.g_i, self.labels, len(self.classes), self.signed, self.cell, self.noisy, self.dt
+            self.weights,
+            self.g_i,
+            self.labels,
+            len(self.classes),
+            self.signed,
+            self.cell,
+            self.noisy,
+            self.dt,
+            self.lift,
         )
 
     def to_brian2(self, onset: int = 0, phasic: bool = False) -> Network:
@@ -132,7 +150,11 @@ class ShuntingCircuit:
 
     def code(self, patterns: ArrayLike) -> NDArray:
         """The activity of the F cells (patterns, channels)."""
-        return channel_code(patterns, self.signed)
+        return channel_code(self.lift.points(patterns) if self.lift else patterns, self.signed)
+
+    def overlaps(self, patterns: ArrayLike) -> NDArray:
+        """p.f (patterns, cells)."""
+        return (self.cell.signed + 1) * self.code(patterns) @ self.weights.T - self.cell.signed
 
     def spikes(
         self,
@@ -164,15 +186,8 @@ class ShuntingCircuit:
         """Which H cells fire (patterns, classes), as in `RCEClassifier.responses`. It takes the options of `spikes`."""
         return self.spikes(patterns, duration, **options)["H"].per_cell() > 0
 
-    def drives(self, patterns: ArrayLike, gains: NDArray | None = None) -> NDArray:
-        """Each class's largest lambda p.f - 1 (patterns, classes), by the formula alone. -1 for a class with no cell.
-
-        `gains` replaces the lambdas that the conductances give.
-        """
-        k, code = self.cell.signed, self.code(patterns)
-        gains = self.cell.gain(self.g_i) if gains is None else gains
-        largest = np.empty((len(code), len(self.classes)))
-        for label in range(len(self.classes)):
-            own = self.labels == label
-            largest[:, label] = (((k + 1) * code @ self.weights[own].T - k) * gains[own]).max(axis=1, initial=0) - 1
-        return largest
+    def drives(self, patterns: ArrayLike) -> NDArray:
+        """Each class's largest lambda p.f - 1 (patterns, classes), by formula. -1 for a class with no cell."""
+        products = self.overlaps(patterns) * self.cell.gain(self.g_i)
+        owners = (self.labels == label for label in range(len(self.classes)))
+        return np.column_stack([products[:, own].max(axis=1, initial=0) - 1 for own in owners])

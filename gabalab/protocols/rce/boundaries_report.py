@@ -11,8 +11,9 @@ from matplotlib.patches import Circle, Patch
 from numpy.typing import NDArray
 from scipy.linalg import null_space
 
+from gabalab.analysis import plotting
 from gabalab.analysis.outcomes import power_law
-from gabalab.analysis.plotting import COLOURS, LINES, log_axis, panels
+from gabalab.analysis.plotting import COLOURS, LINES, MARKERS, log_axis, panels
 from gabalab.protocols.rce.hemisphere import to_disc
 from gabalab.protocols.rce.presentation import (
     by_problem,
@@ -29,7 +30,8 @@ from gabalab.protocols.results import settings_of
 __all__ = ["plot_coupling", "plot_depths", "plot_maps", "plot_races", "plot_scaling", "report"]
 
 REGIONS = {"confused": "#222222", "unidentified": "#F0E442", "first class": "#A6CEE8", "second class": "#F3C4A0"}
-OUTCOME_COLOURS = {"wrong": COLOURS[1], "confused": COLOURS[6], "unidentified": COLOURS[4]}
+FAILURES = ("wrong", "confused", "unidentified")
+MARKS: list[dict] = [{"color": COLOURS[k], "marker": marker} for k, marker in zip((1, 6, 4, 0), MARKERS, strict=False)]
 REFERENCES: list[tuple[str, str, dict, str]] = [
     *(
         (outcome.capitalize(), "share", {"fraction": 1.0, "outcome": outcome}, value)
@@ -64,7 +66,7 @@ def plot_maps(results: xr.Dataset, figure: Figure | None = None) -> Figure:
             axes.set(xlim=(-1.02, 1.02), ylim=(-1.02, 1.02), aspect="equal")
             axes.axis("off")
     marks = [Patch(color=colour, label=label) for label, colour in {**REGIONS, "true boundary": COLOURS[2]}.items()]
-    figure.legend(handles=marks, loc="outside lower center", ncols=5)
+    plotting.legend(figure, marks, bands=False)
     return figure
 
 
@@ -95,17 +97,17 @@ def plot_scaling(results: xr.Dataset, figure: Figure | None = None) -> Figure:
     figure, grid = panels(figure, 1, results.problem.size, 3.9)
     for axes, (name, problem) in zip(grid, by_problem(results), strict=True):
         n, (factor, exponent) = problem.patterns, _confusion_law(problem)
-        curves = {outcome: problem.share.sel(outcome=outcome) for outcome in OUTCOME_COLOURS}
+        curves = {outcome: problem.share.sel(outcome=outcome) for outcome in FAILURES}
         curves["winner-take-all wrong"] = 1 - problem.accuracy
-        for (label, share), colour in zip(curves.items(), [*OUTCOME_COLOURS.values(), COLOURS[0]], strict=True):
-            axes.plot(n, 100 * share.where(share > 0), "o-", color=colour, label=label)
+        for (label, share), mark in zip(curves.items(), MARKS, strict=True):
+            axes.plot(n, 100 * share.where(share > 0), **mark, label=label)
         axes.plot(n, 100 * factor * n**exponent, color="grey", linewidth=5, alpha=0.3, label="fitted power law")
         axes.plot(n, 100 * problem.compression_bound, "k:", label="compression bound on all three")
         axes.set(xlabel="Training patterns", ylabel="Test patterns (%)")
         axes.set_title(f"{name}: confused as n^{exponent:.2f}" if np.isfinite(exponent) else name)
         log_axis(axes, "x", n, (1, 3))
         log_axis(axes, "y", 100 * np.append(list(curves.values()), problem.compression_bound))
-    legend(figure, 3)
+    legend(figure)
     return figure
 
 
@@ -113,12 +115,14 @@ def plot_coupling(results: xr.Dataset, figure: Figure | None = None) -> Figure:
     """The share of each failure against the strength of mutual inhibition."""
     figure, grid = panels(figure, 1, results.problem.size, 3.7)
     for axes, (name, problem) in zip(grid, by_problem(results), strict=True):
-        for outcome, colour in OUTCOME_COLOURS.items():
+        for outcome, mark in zip(FAILURES, MARKS, strict=False):
             for coupling, line in zip(problem.coupling.values, LINES, strict=False):
                 share = 100 * problem.coupled_share.sel(outcome=outcome, coupling=coupling)
-                axes.plot(problem.strength, share, line, marker="o", color=colour, label=f"{outcome}, among {coupling}")
-        axes.set(title=name, xlabel="Strength of inhibition", ylabel="Test patterns (%)", ylim=(0, None))
-    legend(figure, 3)
+                axes.plot(problem.strength, share, linestyle=line, **mark, label=f"{outcome}, among {coupling}")
+        axes.set(
+            title=name, xlabel="Strength of inhibition (1: winner-take-all)", ylabel="Test patterns (%)", ylim=(0, None)
+        )
+    legend(figure)
     return figure
 
 
@@ -129,7 +133,7 @@ def plot_races(results: xr.Dataset, figure: Figure | None = None) -> Figure:
     for axes, strength in zip(grid, shown.race.values, strict=True):
         for rival, label in enumerate(list(REGIONS)[2:]):
             one = shown.sel(race=strength).isel(rival=rival)
-            axes.plot(one.time, one.rate, color=COLOURS[rival], label=label)
+            axes.plot(one.time, one.rate, color=COLOURS[rival], linestyle=LINES[rival], label=label)
             axes.axhline(one.settled_rate, color="k", linestyle=":", linewidth=0.8, label="predicted end")
         axes.set(title=f"Strength {strength:g}", xlabel="Time (time constants)")
     grid[0].set_ylabel("Rate (units of threshold)")
@@ -156,7 +160,8 @@ def _pictures(results: xr.Dataset) -> Iterator[Picture]:
         yield Picture(
             "figure-1-maps",
             "Figure 1. The hemisphere from above, on an equal-area map. Each class draws its own border, on the "
-            "nearest patterns of the other. Inhibition among the prototypes narrows the confusion zones, and from "
+            "nearest patterns of the other; the second class has the dashed cones. "
+            "Inhibition among the prototypes narrows the confusion zones, and from "
             "strength 1 leaves none. Winner-take-all drops the threshold too, and so fills the holes.",
             plot_maps(results),
         )
@@ -169,6 +174,7 @@ def _pictures(results: xr.Dataset) -> Iterator[Picture]:
     yield Picture(
         "figure-3-scaling",
         "Figure 3. The failures of the 1982 readout, and of winner-take-all. The exponent is fitted, not predicted. "
+        "The grey band is that fit, not an interval. "
         "On a layout, theory bounds the confused share by a multiple of (log n / n)^0.5.",
         plot_scaling(results),
     )
@@ -195,8 +201,8 @@ def _cones(axes: Axes, problem: xr.Dataset) -> None:
     ):
         around = np.column_stack([np.cos(turn), np.sin(turn)]) @ null_space(centre[None]).T
         edge, colour = np.cos(radius) * centre + np.sin(radius) * around, COLOURS[int(label)]
-        axes.plot(*to_disc(edge).T, color=colour, linewidth=0.6)[0].set_clip_path(rim)
-        axes.plot(*to_disc(centre), ".", color=colour)
+        axes.plot(*to_disc(edge).T, color=colour, linestyle=LINES[int(label)], linewidth=0.6)[0].set_clip_path(rim)
+        axes.plot(*to_disc(centre), MARKERS[int(label)], color=colour, markersize=2)
 
 
 def _finite(values: NDArray | xr.DataArray) -> NDArray:

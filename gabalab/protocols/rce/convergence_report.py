@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
 
-from gabalab.analysis.plotting import COLOURS, LINES, log_axis, panels
+from gabalab.analysis.plotting import COLOURS, LINES, MARKERS, log_axis, panels
 from gabalab.protocols.rce.presentation import by_problem, introduce, legend, reference_table, spread, summary
 from gabalab.protocols.report import Picture, Report, Table
 
@@ -40,11 +40,11 @@ def plot_costs(results: xr.Dataset, figure: Figure | None = None) -> Figure:
     for row, (name, problem) in enumerate(by_problem(results)):
         for axes, (count, title) in zip(grid[4 * row :], COUNTS.items(), strict=False):
             for curve, line in _curves(problem):
-                axes.plot(curve.lambda0 - 1, curve[count], marker="o", **line)
-            axes.set(title=f"{name}: {title.lower()}", xlabel="lambda0 - 1")
+                axes.plot(curve.lambda0 - 1, curve[count], **line)
+            axes.set(title=name * (count == "epochs"), ylabel=title, xlabel="lambda0 - 1")
             log_axis(axes, "x", problem.lambda0 - 1, (1,))
             log_axis(axes, "y", problem[count])
-    legend(figure, 4)
+    legend(figure)
     return figure
 
 
@@ -55,18 +55,18 @@ def plot_predictions(results: xr.Dataset, figure: Figure | None = None) -> Figur
     for row, (name, problem) in enumerate(by_problem(results.isel(order=[0]))):
         for axes, (count, bound) in zip(grid[4 * row :], bounds.items(), strict=False):
             x = problem.lambda0 - 1
-            for (curve, line), marker in zip(_curves(problem), "os^x", strict=False):
+            for curve, line in _curves(problem):
                 if curve[bound].notnull().any() and (count != "cells" or curve.remedy == "original"):
                     mark = {"color": line["color"], "markersize": 6, "fillstyle": "none"}
-                    axes.plot(x, curve[count], marker, **mark, label=curve.remedy.item())
-                    axes.plot(x, curve[bound], ":", color=line["color"])
+                    axes.plot(x, curve[count], line["marker"], **mark, label=curve.remedy.item())
+                    axes.plot(x, curve[bound], ":", color=line["color"], marker=line["marker"], markersize=3)
                 if count == "shrinks" and curve.predicted_shrinks.notnull().any():
                     axes.plot(x, curve.predicted_shrinks, color="k", linewidth=1, label="predicted mean")
-            axes.set(title=f"{name}: {COUNTS[count].lower()}", xlabel="lambda0 - 1")
+            axes.set(title=name * (count == "epochs"), ylabel=COUNTS[count], xlabel="lambda0 - 1")
             log_axis(axes, "x", x, (1,))
             log_axis(axes, "y", np.append(problem[count], problem[bound]), (1, 3) if count == "cells" else (1,))
-    grid[0].plot([], [], "k:", label="upper bound, by colour")
-    legend(figure, 6)
+    grid[0].plot([], [], "k.:", label="upper bound")
+    legend(figure)
     return figure
 
 
@@ -77,11 +77,11 @@ def plot_errors_by_epoch(results: xr.Dataset, figure: Figure | None = None) -> F
     for axes, (name, problem) in zip(grid, by_problem(shown), strict=True):
         errors = problem.epoch_errors.where(problem.epoch_errors > 0)
         for curve, line in _curves(problem.assign(epoch_errors=errors)):
-            axes.plot(curve.epoch, curve.epoch_errors, marker="o", markersize=2, **line)
+            axes.plot(curve.epoch, curve.epoch_errors, markersize=2.5, **line)
         axes.set(title=f"{name}, lambda0 = {problem.lambda0.item():g}", xlabel="Epoch", ylabel="Errors")
         log_axis(axes, "x", [1, problem.epochs.max()])
         log_axis(axes, "y", errors, (1,))
-    legend(figure, 4)
+    legend(figure)
     return figure
 
 
@@ -96,7 +96,8 @@ def report(results: xr.Dataset) -> Report:
         ),
         Picture(
             "figure-2-predictions",
-            f"Figure 2. Theory over the counts, in the {results.order.values[0]} order. Epochs: 2 (M - K + 1), "
+            f"Figure 2. Hollow marks are the counts in the {results.order.values[0]} order, and each dotted line with "
+            "the same mark is their bound. Epochs: 2 (M - K + 1), "
             "or the logarithmic bound of a falling r0. Shrinks: the enemies within r0 of each cell bound them, and the "
             "harmonic number of that count predicts them. Errors: M (1 + H_n), or the bound of the margin. Prototypes: "
             "the packing number. The harmonic laws are proved for independent draws, not for a cycled set.",
@@ -115,7 +116,7 @@ def report(results: xr.Dataset) -> Report:
 
 def _curves(problem: xr.Dataset) -> Iterator[tuple[xr.Dataset, dict[str, Any]]]:
     for (j, remedy), (i, order) in product(enumerate(problem.remedy.values), enumerate(problem.order.values)):
-        line = {"color": COLOURS[j], "linestyle": LINES[i], "label": f"{remedy}, {order}"}
+        line = {"color": COLOURS[j], "linestyle": LINES[i], "marker": MARKERS[j], "label": f"{remedy}, {order}"}
         yield problem.sel(order=order, remedy=remedy), line
 
 

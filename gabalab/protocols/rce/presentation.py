@@ -1,4 +1,4 @@
-"""What the three RCE reports share: means over repeats, and the reference values on MNIST."""
+"""What the reports on prototype cells share: introductions, means over repeats, and the reference values on MNIST."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from textwrap import shorten
@@ -7,11 +7,21 @@ import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
 
+from gabalab.analysis import plotting
 from gabalab.protocols.formatting import cell
 from gabalab.protocols.report import Table
 from gabalab.protocols.results import settings_of
 
-__all__ = ["by_problem", "introduce", "legend", "length_unit", "reference_table", "spread", "summary"]
+__all__ = [
+    "by_problem",
+    "introduce",
+    "introduce_circuit",
+    "legend",
+    "length_unit",
+    "reference_table",
+    "spread",
+    "summary",
+]
 
 REFERENCE_SIZES = {"name": "mnist", "patterns": 10_000, "tests": 10_000}
 
@@ -37,12 +47,7 @@ def spread(values: xr.DataArray, digits: int = 1, percent: bool = False) -> str:
 def introduce(results: xr.Dataset) -> str:
     settings = settings_of(results)
     sizes = "; ".join(f"{one['name']}, {one['patterns']:,} and {one['tests']:,}" for one in settings["problems"])
-    columns = "".join(
-        f" In {one['name']} the labels are in the column {one['label']}, and the features in "
-        f"{shorten(', '.join(one['features']), 200, placeholder=' and others')}."
-        for one in settings["problems"]
-        if one["kind"] == "table"
-    )
+    columns = "".join(map(_columns, settings["problems"]))
     return (
         f"Training and test patterns: {sizes}. A layout is drawn afresh, and a table split afresh and standardised, in "
         f"each of {settings['repeats']} repeats; images are learnt once, in file order. Figures show means, and "
@@ -51,12 +56,33 @@ def introduce(results: xr.Dataset) -> str:
     )
 
 
-def legend(figure: Figure, columns: int = 5) -> None:
-    """One legend under the figure, with each label once."""
-    entries = {
-        label: mark for axes in figure.axes for mark, label in zip(*axes.get_legend_handles_labels(), strict=True)
-    }
-    figure.legend(entries.values(), entries.keys(), loc="outside lower center", ncols=columns)
+def introduce_circuit(results: xr.Dataset, cells: int) -> str:
+    settings = settings_of(results)
+    problem, origin = settings["problem"], f"The classifier came fitted, with {cells:,} prototypes."
+    if problem["kind"] != "fitted":
+        origin = (
+            f"The 1982 rule fitted {cells:,} prototypes to {problem['patterns']:,} patterns of {problem['name']}, with "
+            f"lambda0 = {settings['lambda0']:g}.{_columns(problem)}"
+        )
+    if problem["kind"] == "table":
+        origin += " They were standardised, and learnt with Euclidean balls."
+    return (
+        f"{origin} Each prototype became a spiking cell with w = {settings['cell']['w']}, and the circuit was shown "
+        f"{problem['tests']:,} test patterns."
+    )
+
+
+def _columns(problem: dict) -> str:
+    if problem["kind"] != "table":
+        return ""
+    features = shorten(", ".join(problem["features"]), 200, placeholder=" and others")
+    return f" In {problem['name']} the labels are in the column {problem['label']}, and the features in {features}."
+
+
+def legend(figure: Figure, bands: bool = False) -> None:
+    """One legend for the figure, with each label of its panels once."""
+    marks = {mark.get_label(): mark for axes in figure.axes for mark in axes.get_legend_handles_labels()[0]}
+    plotting.legend(figure, list(marks.values()), bands)
 
 
 def reference_table(results: xr.Dataset, references: Iterable[tuple[str, str, dict, str]]) -> Sequence[Table]:

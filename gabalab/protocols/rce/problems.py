@@ -22,7 +22,7 @@ from gabalab.tables import TextTable, read_table
 from gabalab.theory import Sample
 from gabalab.units import whole
 
-__all__ = ["Problem", "Source", "Sources", "Split", "load_problems"]
+__all__ = ["Columns", "Problem", "Source", "Sources", "Split", "has_data", "load_problems"]
 
 Sources = str | Path | Sequence[str | Path] | None
 
@@ -33,26 +33,32 @@ MOST_PATTERNS = 1_000_000
 MOST_CLASSES = 1000
 
 
-class Source(TypedDict, total=False):
-    """The keywords that say where the patterns come from; `load_problems` explains them."""
+class Columns(TypedDict, total=False):
+    """The keywords that say how a table is read; `load_problems` explains them."""
 
-    patterns: int | None
-    tests: int | None
-    data: str | Path | None
     label: str | None
     ignore: Sequence[str]
     decimal: str | None
     drop_conflicts: bool
 
 
+class Source(Columns, total=False):
+    """The keywords that say where the patterns come from."""
+
+    patterns: int | None
+    tests: int | None
+    data: str | Path | None
+
+
 class Split(NamedTuple):
-    """Training patterns in a random order, and test patterns."""
+    """Training patterns in a random order, and test patterns. `lines` has each training row's line in a table."""
 
     geometry: str
     train: NDArray
     labels: NDArray
     test: NDArray
     truth: NDArray
+    lines: NDArray | None = None
 
     def part(self, fraction: float) -> "Split":
         """The first training patterns: this share of them, or as many as it takes to meet a second class."""
@@ -77,7 +83,7 @@ class Problem:
     patterns: int
     tests: int
     arrays: tuple[NDArray, ...] = ()
-    columns: dict[str, object] = field(default_factory=dict)  # a table's label and features
+    columns: dict[str, object] = field(default_factory=dict)  # a table's label, features and classes
 
     def describe(self) -> dict[str, object]:
         sizes = {"patterns": self.patterns, "tests": self.tests}
@@ -95,13 +101,13 @@ class Problem:
         if self.kind == "layout":
             test, train, label = draw(self.tests, rng), draw(self.patterns, rng), LAYOUTS[self.name].label
             return Split("sphere", train, label(train), test, label(test))
-        features, labels = self.arrays
+        features, labels, lines = self.arrays
         order, held = rng.permutation(len(labels)), np.zeros(len(labels), bool)
         for code, count in enumerate(_held_out(labels)):
             held[order[labels[order] == code][:count]] = True
         train, test = rng.permutation(np.flatnonzero(~held))[: self.patterns], order[held[order]][: self.tests]
         scaled = StandardScaler().fit(features[train]).transform(features)
-        return Split("euclidean", scaled[train], labels[train], scaled[test], labels[test])
+        return Split("euclidean", scaled[train], labels[train], scaled[test], labels[test], lines[train])
 
 
 def load_problems(
@@ -128,7 +134,7 @@ def load_problems(
     drop_conflicts : whether to drop the rows of a table that occur with several labels
     """
     if sources is None:
-        sources = [*LAYOUTS, *["mnist"] * bool(data or os.environ.get("GABALAB_DATA"))]
+        sources = [*LAYOUTS, *["mnist"] * has_data(data)]
     patterns = None if patterns is None else whole("patterns", patterns, 2, MOST_PATTERNS)
     tests = 10_000 if tests is None else whole("tests", tests, 1, MOST_PATTERNS)
     problems = []
@@ -140,17 +146,22 @@ def load_problems(
             problems.append(_images(name, patterns or IMAGES, tests, data))
         elif Path(source).expanduser().is_file():
             table, ignore = read_table(source, decimal), [ignore] if isinstance(ignore, str) else ignore
-            features, labels = _table(table, label, ignore, drop_conflicts)
+            arrays, classes = _table(table, label, ignore, drop_conflicts)
             columns: dict[str, object] = dict(zip(("label", "features"), table.roles(label, ignore), strict=True))
-            held = int(_held_out(labels).sum())
-            sizes = min(patterns or MOST_PATTERNS, len(labels) - held), min(tests, held)
-            problems.append(Problem(Path(source).name, "table", *sizes, (features, labels), columns))
+            held = int(_held_out(arrays[1]).sum())
+            sizes = min(patterns or MOST_PATTERNS, len(arrays[1]) - held), min(tests, held)
+            problems.append(Problem(Path(source).name, "table", *sizes, arrays, columns | {"classes": classes}))
         else:
             raise InputError(f"The problem {str(source)!r} is not ring, sinusoid, mnist, mnist-pca or a table's file.")
     names = [problem.name for problem in problems]
     if not names or len(set(names)) < len(names):
         raise InputError(f"There must be one problem or more, with different names, not {names}.")
     return problems
+
+
+def has_data(data: str | Path | None) -> bool:
+    """Whether a data folder is named, so that MNIST's training set needs no download."""
+    return bool(data or os.environ.get("GABALAB_DATA"))
 
 
 def _images(name: str, patterns: int, tests: int, data: str | Path | None) -> Problem:
@@ -164,8 +175,8 @@ def _images(name: str, patterns: int, tests: int, data: str | Path | None) -> Pr
     return Problem(name, "images", len(train), len(test), (codes[0], train.labels, codes[1], test.labels))
 
 
-def _table(table: TextTable, label: str | None, ignore: Sequence[str], drop_conflicts: bool) -> tuple[NDArray, NDArray]:
-    """Features, and the index of each row's class."""
+def _table(table: TextTable, label: str | None, ignore: Sequence[str], drop_conflicts: bool) -> tuple[tuple, list[str]]:
+    """Each row's features, the index of its class and its line; and the names of the classes."""
     path, (features, labels) = table.path, table.labelled(label, ignore)
     classes = len(np.unique(labels))
     if not 2 <= classes <= min(MOST_CLASSES, len(labels) / 2):
@@ -182,10 +193,10 @@ def _table(table: TextTable, label: str | None, ignore: Sequence[str], drop_conf
             f"{labels[first]} and {labels[second]}, so no cover is consistent. Mend them, or pass --drop-conflicts."
         )
     kept = sample.rho > 0
-    codes = np.unique(labels[kept], return_inverse=True)[1]
+    names, codes = np.unique(labels[kept], return_inverse=True)
     if codes.max(initial=0) == 0 or not _held_out(codes).any():
         raise InputError(f"{path} has too few rows without conflicts to learn two classes and hold some out.")
-    return features[kept], codes
+    return (features[kept], codes, np.array(table.lines)[kept]), names.astype(str).tolist()
 
 
 def _held_out(labels: NDArray) -> NDArray[np.int64]:

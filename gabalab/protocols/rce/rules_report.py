@@ -25,7 +25,7 @@ REFERENCES: list[tuple[str, str, dict, str]] = [
 
 def plot_rules(results: xr.Dataset, figure: Figure | None = None) -> Figure:
     """Accuracy, prototypes and epochs for each rule, on all the training patterns."""
-    height = 0.16 * results.rule.size + 0.8
+    height = 0.16 * results.rule.size + 1.0
     figure, grid = panels(figure, results.problem.size, 3, height * results.problem.size + 0.4, sharey=True)
     places = np.arange(results.rule.size)
     for row, (name, problem) in enumerate(by_problem(results.sel(fraction=1.0))):
@@ -35,7 +35,9 @@ def plot_rules(results: xr.Dataset, figure: Figure | None = None) -> Figure:
             axes.hlines(places, repeats.min("repeat"), repeats.max("repeat"), color="grey", linewidth=1)
             axes.plot(values[:-2], places[:-2], "o", color=COLOURS[0], markersize=5, label="RCE rules")
             axes.plot(values[-2:], places[-2:], "s", color=COLOURS[1], markersize=5, label="peers")
-            axes.set(title=f"{name}: {title.lower()}", yticks=places, yticklabels=results.rule.values)
+            axes.set(
+                title=name * (variable == "accuracy"), xlabel=title, yticks=places, yticklabels=results.rule.values
+            )
             axes.set_ylim(len(places) - 0.4, -0.6)
             axes.grid(axis="y", color="0.93")
             axes.set_axisbelow(True)
@@ -54,7 +56,7 @@ def plot_sample_efficiency(results: xr.Dataset, figure: Figure | None = None) ->
         errors = 100 * (1 - problem.accuracy)
         for fraction, colour, marker in zip(problem.fraction.values, COLOURS, "^so", strict=False):
             label = "all the patterns" if fraction == 1 else f"1/{1 / fraction:g} of them"
-            axes.plot(errors.sel(fraction=fraction), places, marker, color=colour, markersize=4.5, label=label)
+            axes.plot(errors.sel(fraction=fraction), places, marker, color=colour, fillstyle="none", ms=6, label=label)
         axes.set(title=name, xlabel="Test error (%)", yticks=places, yticklabels=results.rule.values)
         axes.set(ylim=(len(places) - 0.4, -0.6), xlim=(0, None), axisbelow=True)
         axes.grid(axis="y", color="0.93")
@@ -72,7 +74,9 @@ def report(results: xr.Dataset) -> Report:
             plot_rules(results),
         ),
         Picture(
-            "figure-2-sample-efficiency", "Figure 2. The error of each rule's readout.", plot_sample_efficiency(results)
+            "figure-2-sample-efficiency",
+            "Figure 2. The mean error of each rule's readout, at three sizes of the training set.",
+            plot_sample_efficiency(results),
         ),
     ]
     references = REFERENCES if settings_of(results)["lambda0"] == 2 else []

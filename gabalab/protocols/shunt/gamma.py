@@ -13,10 +13,11 @@ from numpy.typing import NDArray
 from gabalab.analysis import Bootstrap, VolleyRule, find_volleys
 from gabalab.analysis.bootstrap import STATISTICS
 from gabalab.backends import Recording, Trials
-from gabalab.models.shunting import GammaCircuit, Loop, Population, ShuntingCell, ShuntingCircuit
+from gabalab.models.shunting import GammaCircuit, Loop, Population, ShuntingCell
 from gabalab.models.shunting.gamma import ONSET
 from gabalab.models.simulation import simulator_for
 from gabalab.protocols.axes import axis
+from gabalab.protocols.rce.problems import Columns
 from gabalab.protocols.rce.sweep import checked_lambda0
 from gabalab.protocols.results import Variable, dataset, gathered
 from gabalab.protocols.runner import Measures, Piece, Runner, stack
@@ -35,7 +36,7 @@ PATTERNS = 250  # in a piece
 
 
 def gamma_rce(
-    problem: str | None = None,
+    problem: str | Path | None = None,
     *,
     cell: ShuntingCell = CELL,
     decays: Quantity = DECAYS,
@@ -47,17 +48,19 @@ def gamma_rce(
     tests: int = 2000,
     seed: int = 0,
     data: str | Path | None = None,
+    columns: Columns | None = None,
     **options: Unpack[Options],
 ) -> xr.Dataset:
     """Show each test pattern to the circuit with its loop closed, with one volley at the onset only, and with none.
 
     Parameters
     ----------
-    problem : "mnist", "mnist-5k", "mnist-pca", "ring" or "sinusoid"; see `load_problem`
+    problem : "mnist", "mnist-5k", "mnist-pca", "ring", "sinusoid" or the path of a table; see `load_problem`
     decays : of the loop's inhibition
     gains, strength : see `Loop`
     duration : of a presentation. A frequency needs three volleys.
     patterns, tests : the most training and test patterns
+    columns : a table's `label`, `ignore`, `decimal` and `drop_conflicts`; see `load_problems`
     **options : those of `Study`
     """
     study, seed = Study("gamma-rce", **options), whole("seed", seed, 0)
@@ -65,11 +68,11 @@ def gamma_rce(
     loop, engine = Loop(strength=strength), Engine(backend=study.backend, precision=study.precision)
     cell.inhibition(checked_lambda0(lambda0))
     steps_in("duration", duration, Population(cell, 1).dt)
-    source = load_problem(problem, patterns, tests, data)
+    source = load_problem(problem, patterns, tests, data, **columns or {})
 
     def compute(runner: Runner) -> xr.Dataset:
         task = Task.of(source, lambda0, seed)
-        network = GammaCircuit(ShuntingCircuit.from_classifier(task.model, cell, signed=task.signed), loop)
+        network = GammaCircuit(task.circuit(cell), loop)
         test, truth = task.split.test, task.truth
         ideal = np.searchsorted(task.model.classes_, task.model.predict(test))
         bootstrap, summaries = Bootstrap(len(test), seed), []

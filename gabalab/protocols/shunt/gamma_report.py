@@ -5,14 +5,12 @@ from itertools import product
 import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
 
-from gabalab.analysis.plotting import COLOURS, LINES, band, log_axis, panels
+from gabalab.analysis.plotting import COLOURS, LINES, MARKERS, band, log_axis, panels, percent_axis
 from gabalab.protocols.formatting import cell, statistics
-from gabalab.protocols.rce.presentation import legend
+from gabalab.protocols.rce.presentation import introduce_circuit, legend
 from gabalab.protocols.report import Picture, Report, Table
 from gabalab.protocols.results import settings_of
-from gabalab.protocols.shunt.task import introduce
 
 __all__ = ["plot_comparison", "plot_example", "plot_rhythm", "report"]
 
@@ -36,9 +34,10 @@ def plot_example(results: xr.Dataset, figure: Figure | None = None) -> Figure:
         axes.set(xlim=results.step.values[[0, -1]], ylim=(0, len(labels)))
     grid[0].plot([], [], "o", color=COLOURS[0], label="prototype cells")
     classes = np.unique(labels)
-    grid[0].set_yticks([places[labels == label].mean() for label in classes], classes)
+    names = np.array(settings_of(results)["problem"].get("classes", range(classes.max() + 1)))
+    grid[0].set_yticks([places[labels == label].mean() for label in classes], names[classes])
     grid[0].set(ylabel="Prototype cells, by class")
-    legend(figure, 2)
+    legend(figure)
     return figure
 
 
@@ -48,15 +47,15 @@ def plot_comparison(results: xr.Dataset, figure: Figure | None = None) -> Figure
     shown = results.isel(gain=-1)
     for axes, (name, title) in zip(grid, (SHARES | COSTS).items(), strict=True):
         for k, coupling in enumerate(results.coupling.values):
-            line = {"linestyle": LINES[k], "marker": "os^"[k], "label": coupling}
+            line = {"linestyle": LINES[k], "marker": MARKERS[k], "ms": 3.5 if k else 7, "label": coupling}
             band(axes, shown.decay, shown[name].sel(coupling=coupling), COLOURS[k], **line)
-        axes.set(title=title, xlabel="Decay of inhibition (ms)")
+        axes.set(ylabel=title, xlabel="Decay of inhibition (ms)")
         if name in SHARES:
-            axes.yaxis.set_major_formatter(PercentFormatter(1))
+            percent_axis(axes)
         elif name != "time":
             log_axis(axes, "y", shown[name], (1,))
     grid[0].axhline(results.ideal[0].item(), color="k", linewidth=0.8, label="ideal winner-take-all")
-    legend(figure, 4)
+    legend(figure, bands=True)
     return figure
 
 
@@ -66,12 +65,12 @@ def plot_rhythm(results: xr.Dataset, figure: Figure | None = None) -> Figure:
     titles = {"frequency": "Frequency (Hz)", "winners": "Cells that fire in a cycle", "accuracy": SHARES["accuracy"]}
     for axes, (name, title) in zip(grid, titles.items(), strict=True):
         for k, gain in enumerate(results.gain.values):
-            line = {"linestyle": LINES[k % len(LINES)], "marker": "o", "label": f"gain {gain:g}"}
+            line = {"linestyle": LINES[k % len(LINES)], "marker": MARKERS[k % len(MARKERS)], "label": f"gain {gain:g}"}
             statistic = results.sel(gain=gain, coupling="loop")[name]
             band(axes, results.decay, statistic, COLOURS[(k + 3) % len(COLOURS)], **line)
-        axes.set(title=title, xlabel="Decay of inhibition (ms)")
-    grid[2].yaxis.set_major_formatter(PercentFormatter(1))
-    legend(figure, 6)
+        axes.set(ylabel=title, xlabel="Decay of inhibition (ms)")
+    percent_axis(grid[2])
+    legend(figure, bands=True)
     return figure
 
 
@@ -83,7 +82,7 @@ def report(results: xr.Dataset) -> Report:
         for name in SHARES | COSTS
     }
     introduction = (
-        f"{introduce(settings_of(results), results.cell.size)} The onset fires the interneurons once. As their "
+        f"{introduce_circuit(results, results.cell.size)} The onset fires the interneurons once. As their "
         "inhibition decays, the best prototype fires and sets off the next volley. The first class to fire is the "
         f"decision. At a gain of {gain:g} and a decay of {decay:g} ms, the loop against the uncoupled circuit: "
         f"accuracy {pairs['accuracy']}; confusion {pairs['confused']}; spikes in the cycle {pairs['cycle_spikes']}; "
@@ -100,13 +99,13 @@ def report(results: xr.Dataset) -> Report:
             "figure-2-comparison",
             f"Figure 2. At a gain of {gain:g}. Each circuit is read within the loop's first cycle for that pattern, "
             "which ends 2 ms after the peak of its second volley. Spikes are those of all prototype cells. Bands are "
-            "95% intervals by bootstrap over patterns.",
+            "95% intervals by bootstrap over patterns. The loop and the onset alone coincide up to the first spike.",
             plot_comparison(results),
         ),
         Picture(
             "figure-3-rhythm",
             "Figure 3. The closed loop. Frequency and cells a cycle are over the trials that have a rhythm. At a gain "
-            "of 1, a pattern outside every cone fires nothing.",
+            "of 1, a pattern outside every cone fires nothing. Bands are 95% intervals by bootstrap over patterns.",
             plot_rhythm(results),
         ),
     ]

@@ -11,7 +11,7 @@ from brian2 import Quantity, ms
 
 from gabalab import theory
 from gabalab.analysis.outcomes import outcome_shares
-from gabalab.errors import InputError
+from gabalab.errors import InputError, unknown
 from gabalab.models.shunting import LocalRule, ShuntingCell, learn
 from gabalab.models.shunting.plasticity import DT
 from gabalab.protocols.axes import axis
@@ -20,7 +20,7 @@ from gabalab.protocols.rce.problems import Problem
 from gabalab.protocols.rce.sweep import MOST_REPEATS, Meanings, Sweep, checked_lambda0, cover_measures
 from gabalab.protocols.results import Variable
 from gabalab.protocols.runner import Measures, Runner
-from gabalab.protocols.shunt.task import Task, load_problem
+from gabalab.protocols.shunt.task import PROBLEMS, Task, load_problem
 from gabalab.protocols.study import RunOptions, Study
 from gabalab.theory.sample import nearest_rows
 from gabalab.units import steps_in, text, whole
@@ -74,7 +74,7 @@ def shunt_learning(
 
     Parameters
     ----------
-    problems : see `load_problem`. By default "ring", "sinusoid" and the default digits.
+    problems : the names of `load_problem`, but no table. By default "ring", "sinusoid" and the default digits.
     rate : of the soft bound in the comparison. The fixed step is the size of its first step.
     hebbian, inhibitory : the rates of the map, which is made on both layouts
     epochs : the most in the comparison
@@ -94,6 +94,9 @@ def shunt_learning(
     names = [*LAYOUTS, None] if problems is None else [problems] if isinstance(problems, str) else problems
     if not names:
         raise InputError("There must be one problem or more.")
+    for name in names:
+        if name is not None and str(name).lower() not in PROBLEMS:  # `learn` takes any patterns on the sphere
+            raise unknown("problem on the sphere", name, PROBLEMS)
     sources = [load_problem(name, patterns, tests, data) for name in dict.fromkeys(names)]
     study = Study("shunt-learning", simulates=False, **options)  # plasticity leaves no choice of backend
     sweep = Sweep(study, sources, whole("repeats", repeats, 1, MOST_REPEATS), whole("seed", seed, 0))

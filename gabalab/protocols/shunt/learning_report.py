@@ -8,7 +8,7 @@ from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from gabalab.analysis.plotting import COLOURS, LINES, log_axis, panels
+from gabalab.analysis.plotting import COLOURS, LINES, edges, log_axis, panels
 from gabalab.protocols.formatting import cell
 from gabalab.protocols.rce.presentation import by_problem, legend, spread, summary
 from gabalab.protocols.report import Picture, Report, Table
@@ -27,7 +27,9 @@ def plot_rules(results: xr.Dataset, figure: Figure | None = None) -> Figure:
     for top, bottom, (name, problem) in zip(grid, grid[count:], by_problem(results.isel(repeat=[0])), strict=False):
         errors = problem.epoch_errors.where(problem.epoch_errors > 0)
         for k, rule in enumerate(RULES):
-            top.plot(problem.epoch, errors.sel(rule=rule), "o", color=COLOURS[k], linestyle=LINES[k], ms=2, label=rule)
+            top.plot(
+                problem.epoch, errors.sel(rule=rule), "o+x"[k], color=COLOURS[k], linestyle=LINES[k], ms=4, label=rule
+            )
             run = problem.sel(rule=rule)
             bottom.plot(run.exact_radius, run.radius - run.exact_radius, "o+x"[k], color=COLOURS[k], ms=3, zorder=5 - k)
         top.set(title=name, xlabel="Epoch", ylabel="Errors")
@@ -35,14 +37,14 @@ def plot_rules(results: xr.Dataset, figure: Figure | None = None) -> Figure:
         log_axis(top, "y", errors, (1,))
         bottom.axhline(0, color=COLOURS[0], linewidth=1)
         bottom.set(xlabel="Exact half-width (degrees)", ylabel="Learnt less exact (degrees)")
-    legend(figure, 3)
+    legend(figure)
     return figure
 
 
 def plot_map(results: xr.Dataset, figure: Figure | None = None) -> Figure:
     """Late errors over both learning rates, with the predicted boundary."""
     figure, grid = panels(figure, 1, results.layout.size, 4.4)
-    x, y = (_cell_edges(results[name].values) for name in ("inhibitory", "hebbian"))
+    x, y = (edges(results[name].values, log=True) for name in ("inhibitory", "hebbian"))
     for axes, layout in zip(grid, results.layout.values, strict=True):
         mean = (
             results[["late_errors", "survives", "fastest_drift", "slowest_inhibition"]]
@@ -55,12 +57,12 @@ def plot_map(results: xr.Dataset, figure: Figure | None = None) -> Figure:
         ratio, least = mean.fastest_drift.mean().item(), mean.slowest_inhibition.mean().item()
         corners = [least, least, x[-1]], [min(y[0], ratio * least), ratio * least, ratio * x[-1]]
         axes.plot(*corners, color=COLOURS[1], linewidth=2, label="predicted boundary")
-        axes.set(title=layout, xlabel="Inhibitory rate (a spike)", ylabel="Hebbian rate (a spike)")
+        axes.set(title=layout, xlabel="Inhibitory rate (share per spike)", ylabel="Hebbian rate (share per spike)")
         log_axis(axes, "x", x, (1,))
         log_axis(axes, "y", y, (1,))
         axes.set(xlim=x[[0, -1]], ylim=y[[0, -1]])
     figure.colorbar(mesh, ax=grid, label=f"Errors in the last {JUDGED} epochs", format=PercentFormatter(1, decimals=1))
-    legend(figure, 2)
+    legend(figure)
     return figure
 
 
@@ -78,15 +80,17 @@ def report(results: xr.Dataset) -> Report:
             "figure-1-rules",
             "Figure 1. Top: errors in each epoch of one run. Bottom: how far each cell shrank past its nearest enemy. "
             "The stripes are the levels that whole numbers of spikes reach. "
-            "A fixed step can pass the centre of a narrow cell, whose pattern then commits again without end.",
+            "A fixed step can pass the centre of a narrow cell, whose pattern then commits again without end: its "
+            "curve stops when no unused cell is left.",
             plot_rules(results),
         ),
         Picture(
             "figure-2-map",
             f"Figure 2. Both rules stay on for {MAP_EPOCHS} epochs of {settings['mapped']} patterns, with "
             f"{MAP_CAPACITY} cells. The cover survives if at most {SURVIVES:.0%} of the late presentations are errors. "
-            "Left of the line, inhibition is too slow to shed every enemy in time. Above it, a new cell drifts by more "
-            "than half the gap between the classes while it shrinks. Both are estimates, averaged over the draws.",
+            "Shades are means over the draws. Left of the line, inhibition is too slow to shed every enemy in time. "
+            "Above it, a new cell drifts by more than half the gap between the classes while it shrinks. Both are "
+            "estimates, averaged over the draws.",
             plot_map(results),
         ),
     ]
@@ -102,10 +106,6 @@ def report(results: xr.Dataset) -> Report:
     names = ["cells", "epochs", "errors", "consistent", "covered", "accuracy", "share"]
     numbers = summary(results, names) | {"map": {"layout": results.layout, **shares}}
     return Report("Learning by local rules", introduction, pictures, [_table(results), boundary], numbers)
-
-
-def _cell_edges(centres: np.ndarray) -> np.ndarray:
-    return np.sqrt(np.append(centres[0] / 3, centres) * np.append(centres, centres[-1] * 3))
 
 
 def _table(results: xr.Dataset) -> Table:

@@ -8,20 +8,25 @@ from typing import Any, Unpack
 import numpy as np
 import xarray as xr
 from brian2 import Quantity, ms, mV, nS
+from numpy.typing import ArrayLike
+from scipy.stats import binomtest
 
 from gabalab import theory
 from gabalab.analysis.outcomes import OUTCOMES, outcome_shares
+from gabalab.errors import InputError
 from gabalab.models.shunting import Population, ShuntingCell, ShuntingCircuit
-from gabalab.models.shunting.cells import finest_quantum
+from gabalab.protocols.rce.problems import Columns
 from gabalab.protocols.rce.sweep import checked_lambda0
 from gabalab.protocols.results import Variable, dataset
 from gabalab.protocols.runner import Measures, Piece, Runner
+from gabalab.protocols.shunt.answer import answer
 from gabalab.protocols.shunt.edges import noisy_edges, quiet_edges
+from gabalab.protocols.shunt.needs import Bench, needs, scorer
 from gabalab.protocols.shunt.rates import DRIVES, REGIMES, SHUNTS, rate_curves
-from gabalab.protocols.shunt.task import Task, load_problem
+from gabalab.protocols.shunt.task import Engine, Task, load_problem
 from gabalab.protocols.shunt.tolerance import FAULTS, answers
 from gabalab.protocols.study import Options, Study
-from gabalab.units import steps_in, text, whole
+from gabalab.units import checked, steps_in, text, whole
 
 __all__ = ["shunt_precision"]
 
@@ -54,8 +59,11 @@ MEANINGS = {
 
 
 def shunt_precision(
-    problem: str | None = None,
+    problem: Any = None,
     *,
+    held_out: tuple[ArrayLike, ArrayLike] | None = None,
+    loss: float = 0.01,
+    balanced: bool = False,
     cell: ShuntingCell | None = None,
     lambda0: float = 2.0,
     duration: Quantity = 50 * ms,
@@ -64,36 +72,53 @@ def shunt_precision(
     repeats: int = 200,
     seed: int = 0,
     data: str | Path | None = None,
+    columns: Columns | None = None,
     **options: Unpack[Options],
 ) -> xr.Dataset:
-    """Edges against theory, accuracy against each fault of the shunt, and firing-rate curves.
+    """How precise a classifier's shunts must be; then edges against theory, each fault's cost, and rate curves.
+
+    `print(results.answer.item())` gives the first in words.
 
     Parameters
     ----------
-    problem : "mnist", "mnist-5k", "mnist-pca", "ring" or "sinusoid"; see `load_problem`
+    problem : "mnist", "mnist-5k", "mnist-pca", "ring", "sinusoid" or the path of a table; see `load_problem`.
+        Or your own fitted `RCEClassifier`, alone or at the end of a pipeline, which brings its own lambda0.
+    held_out : for your own classifier, patterns that it has not seen and their labels. All are shown.
+    loss : the share of accuracy that a fault may cost on average; 0.01 is one percentage point
+    balanced : whether that accuracy weights each class alike
     cell : the membrane and synapses. Edges are measured with one compartment and with two.
     duration : of a presentation to the circuit
     patterns, tests : the most training and test patterns
     repeats : presentations of each angle to a noisy cell
+    columns : a table's `label`, `ignore`, `decimal` and `drop_conflicts`; see `load_problems`
     **options : those of `Study`. The backend must take noise: "batch" or "cuda".
     """
     study, cell = Study("shunt-precision", **options), cell or ShuntingCell()
+    if not 0 < checked("loss", loss, 1.0) < 1:
+        raise InputError(
+            f"The loss must be between 0 and 1, or 0 and 100 percentage points, not {100 * loss:g} points."
+        )
+    if held_out is None and hasattr(problem, "fit"):
+        raise InputError("Your own classifier needs held_out=(patterns, labels), which it has not seen.")
+    own = None if held_out is None else Task.fitted(problem, *held_out)
+    if own:
+        lambda0 = own.model.lambda0
+        own.circuit(cell)
     r0, seed = theory.half_width(checked_lambda0(lambda0)), whole("seed", seed, 0)
-    dt = Population(cell, 1).dt
-    steps_in("duration", duration, dt)
-    repeats, engine = whole("repeats", repeats, 2, 100_000), {"backend": study.backend, "precision": study.precision}
+    steps_in("duration", duration, Population(cell, 1).dt)
+    repeats, engine = whole("repeats", repeats, 2, 100_000), Engine(backend=study.backend, precision=study.precision)
     radii, noisy_radii = r0 * np.arange(1, 13) / 12, r0 * np.array(NOISY_RADII)
     cells = [[replace(cell, compartments=n, E_I=cell.E_I + shift) for shift in REVERSALS] for n in COMPARTMENTS]
     conductances = [[each.inhibition(1 / np.cos(radii)) / nS for each in row] for row in cells]
-    source = load_problem(problem, patterns, tests, data)
-    finest = finest_quantum(2 * cell.inhibition(1), cell.tau_gaba, dt) / nS  # with room for the correction
-    faults = [
-        (f, level) for f, (levels, unit, _) in FAULTS.items() for level in levels if unit != "nS" or level >= finest
-    ]
+    source = own or load_problem(problem, patterns, tests, data, **columns or {})
+    described = source.describe()
+    faults = [(fault, level) for fault, (levels, *_) in FAULTS.items() for level in levels]
 
     def compute(runner: Runner) -> xr.Dataset:
         def sweep(function: Callable[..., Measures], axes: dict[str, int], points: list[dict], **fixed: Any) -> dict:
-            parts = list(runner.run((Piece(function, point | fixed | engine, 1) for point in points), len(points)))
+            parts = list(
+                runner.run((Piece(function, {**point, **fixed, **engine}, 1) for point in points), len(points))
+            )
             return {
                 name: Variable(
                     (*axes, *MEANINGS[name][0]),
@@ -116,13 +141,20 @@ def shunt_precision(
         regimes = [{"regime": regime} for regime in REGIMES]
         found |= sweep(rate_curves, {"regime": len(REGIMES)}, regimes, cell=cell, seed=seed)
 
-        task = Task.of(source, lambda0, seed)
-        circuit = ShuntingCircuit.from_classifier(task.model, cell, signed=task.signed)
+        task = source if isinstance(source, Task) else Task.of(source, lambda0, seed)
+        circuit = task.circuit(cell)
         abstract = task.model.responses(task.split.test)
         shown = {"patterns": task.split.test, "truth": task.truth, "abstract": abstract, "duration": duration}
         points = [{"fault": fault, "level": level} for fault, level in faults]
         found |= sweep(answers, {"setting": len(points)}, points, circuit=circuit, r0=r0, seed=seed, **shown)
-        verdict = theory.assess_shunting(task.split.train, task.split.labels, cell, lambda0=lambda0, duration=duration)
+        bench, score = (
+            Bench(circuit, task.split.test, task.truth, r0, duration, seed),
+            scorer(task.truth, balanced, seed),
+        )
+        found |= needs(runner, bench, loss, score, engine) | _classifier(task, circuit, described.get("classes"))
+        if described["kind"] in ("layout", "images"):
+            verdict = theory.assess_shunting(*task.split[1:3], cell, lambda0=lambda0, duration=duration)
+            found["verdict"] = Variable((), str(verdict), "", "of assess_shunting, for a tolerance of one degree")
         shares = outcome_shares(abstract, task.model.classes_, task.split.truth)
         coordinates = {
             "compartments": (COMPARTMENTS, "", "of a cell"),
@@ -143,10 +175,30 @@ def shunt_precision(
             "fault": Variable(("setting",), [fault for fault, _ in faults], "", "what falls short"),
             "level": Variable(("setting",), [level for _, level in faults], "", "in the unit of that fault"),
             "abstract_share": Variable(("outcome",), shares, "", "of the test patterns, by the abstract classifier"),
-            "cells": Variable((), len(circuit.labels), "", "prototypes"),
-            "verdict": Variable((), str(verdict), "", "of assess_shunting, for a tolerance of one degree"),
         }
-        return dataset(found).set_coords(["fault", "level"])
+        words = Variable((), answer(dataset(found), loss, balanced), "", "the limits in words")
+        return dataset(found | {"answer": words}).set_coords(["fault", "level"])
 
-    settings = {"problem": source.describe(), "cell": cell.describe(), "lambda0": lambda0, "duration": text(duration)}
-    return study.conduct(settings | {"repeats": repeats, "seed": seed}, compute)
+    settings = {"problem": described, "cell": cell.describe(), "lambda0": lambda0, "duration": text(duration)}
+    return study.conduct(settings | {"loss": loss, "balanced": balanced, "repeats": repeats, "seed": seed}, compute)
+
+
+def _classifier(task: Task, circuit: ShuntingCircuit, names: Any) -> dict[str, Variable]:
+    """Its accuracy and its prototypes. `names` has those of a table's classes."""
+    model, lines = task.model, task.split.lines
+    right, classes = model.predict(task.split.test) == task.split.truth, len(model.classes_)
+    tests, hits = (np.bincount(truth, minlength=classes + 1) for truth in (task.truth, task.truth[right]))
+    shown = [str(names[label] if names else label) for label in model.classes_] + ["(not learnt)"] * bool(tests[-1])
+    tests, hits, rows = tests[: len(shown)], hits[: len(shown)], model.prototype_rows_
+    exact = binomtest(int(right.sum()), len(right)).proportion_ci()  # a bootstrap gives 100% no interval
+    return {
+        "cells": Variable((), len(rows), "", "prototypes"),
+        "accuracy": Variable(("statistic",), [right.mean(), *exact], "", "of predict, with Clopper-Pearson's interval"),
+        "category": Variable(("category",), shown, "", "a class"),
+        "class_tests": Variable(("category",), tests, "", "held-out patterns"),
+        "class_accuracy": Variable(("category",), hits / np.where(tests, tests, np.nan), "", "of predict on those"),
+        "cell_class": Variable(("cell",), np.array(shown)[circuit.labels], "", "each prototype's class"),
+        "cell_row": Variable(("cell",), rows if lines is None else lines[rows], "", "its line in a table, or its row"),
+        "cell_radius": Variable(("cell",), model.radii_, "", "radians on the sphere; standard deviations for a table"),
+        "cell_g_i": Variable(("cell",), circuit.g_i / nS, "nS", "its inhibitory conductance"),
+    }

@@ -9,12 +9,14 @@ from numpy.typing import NDArray
 
 from gabalab import theory
 from gabalab.analysis.outcomes import outcome_shares
+from gabalab.geometry import blocks
 from gabalab.models.shunting import ShuntingCircuit
 from gabalab.protocols.runner import Measures
 from gabalab.protocols.shunt.task import Engine, first_class
 
-__all__ = ["FAULTS", "answers", "with_fault"]
+__all__ = ["FAULTS", "READOUTS", "answers", "by_formula", "mismatched", "with_fault"]
 
+READOUTS = {"alone": "only the right class fires", "first": "it fires first", "winner": "ideal winner-take-all"}
 # fault: (its levels, their unit, what they are)
 FAULTS: dict[str, tuple[tuple[float, ...], str, str]] = {
     "mismatch": ((0, 1, 2, 5, 10), "%", "Error of each cell's inhibition"),
@@ -52,18 +54,40 @@ def answers(
     }
     if not faulty.noisy:
         edges = theory.timed_edge(faulty.cell, faulty.g_i, duration)
-        fires = faulty.drives(patterns, np.where(edges > 0, 1 / np.cos(np.minimum(edges, np.pi / 2)), 0)) > 0
-        found["predicted"] = outcome_shares(fires, labels, truth)[0]
-        found["winner"] = (faulty.drives(patterns).argmax(axis=1) == truth).mean()
+        timed, overlaps = np.where(edges > 0, np.cos(edges), np.inf), faulty.overlaps(patterns)
+        found["predicted"] = by_formula(faulty, overlaps, truth, timed[None])[:, 0].mean()
+        found["winner"] = by_formula(faulty, overlaps, truth, faulty.cell.edge_cosine(faulty.g_i)[None])[:, 2].mean()
     return {name: np.asarray(value) for name, value in found.items()}
+
+
+def by_formula(circuit: ShuntingCircuit, overlaps: NDArray, truth: NDArray, cosines: NDArray) -> NDArray:
+    """The share of draws in which each of `READOUTS` is right (patterns, readouts), for these edges (draws, cells).
+
+    The winner's excitation is the largest multiple of what it needs: lambda p.f, if no feature is signed. If the
+    winner fires, it is taken to fire first.
+    """
+    k, labels, shares = circuit.cell.signed, circuit.labels, []
+    needed = np.maximum(k + cosines, 1e-9)
+    for part in blocks(len(overlaps), cosines.size):
+        multiples, wanted = (k + overlaps[part, None]) / needed, truth[part, None]
+        fires, winner = multiples > 1, labels[multiples.argmax(axis=2)] == wanted
+        first = winner & fires.any(axis=2)
+        alone = first & ~(fires & (labels != wanted)[:, None]).any(axis=2)
+        shares.append(np.mean([alone, first, winner], axis=2).T)
+    return np.concatenate(shares)
+
+
+def mismatched(g_i: Quantity, percent: float, scores: NDArray) -> Quantity:
+    """With the errors that these standard normal scores (..., cells) give. They are log-normal, so never negative."""
+    return g_i * np.exp(percent / 100 * scores)
 
 
 def with_fault(
     circuit: ShuntingCircuit, fault: str, level: float, r0: float, duration: Quantity, seed: int
 ) -> ShuntingCircuit:
     cell, g_i = circuit.cell, circuit.g_i
-    if fault == "mismatch":  # log-normal, so never negative
-        g_i = g_i * np.random.default_rng(seed).lognormal(0, level / 100, len(g_i))
+    if fault == "mismatch":
+        g_i = mismatched(g_i, level, np.random.default_rng(seed).normal(size=len(g_i)))
     elif fault == "bits":
         g_i = cell.inhibition(1 / np.cos(theory.quantised(cell.radius(g_i), r0, int(level))))
     elif fault == "reversal":

@@ -1,0 +1,73 @@
+"""What a classifier needs of its shunts, in words."""
+
+from textwrap import fill
+
+import numpy as np
+import xarray as xr
+
+from gabalab.protocols.formatting import cell
+from gabalab.protocols.shunt.needs import LADDERS
+from gabalab.protocols.shunt.tolerance import READOUTS
+
+__all__ = ["answer", "classifier_text", "limit_text", "points"]
+
+
+def answer(results: xr.Dataset, loss: float, balanced: bool) -> str:
+    """The lines that the command prints."""
+    lines = [
+        fill(classifier_text(results, loss, balanced), 100),
+        f"To lose at most {points(loss)} on average, with one fault at a time, the inhibition needs:",
+    ]
+    for readout, title in READOUTS.items():
+        one = results.sel(readout=readout)
+        spiking = f"; from spikes {cell(one.simulated_faultless[0], 1, True)}" * (readout != "winner")
+        lines.append(f"  {title} (with no fault {cell(one.faultless[0], 1, True)}{spiking})")
+        for fault in LADDERS:
+            if one[f"{fault}_limit"][0].notnull():
+                lost = one.simulated_loss.sel(need=fault)
+                check = f"; spikes then lose {cell(100 * lost)} points" * bool(lost[0].notnull())
+                lines.append(f"    {limit_text(one, fault)}{check}")
+    return "\n".join([*lines, "Limits are by theory. Brackets are 95% intervals over the held-out patterns."])
+
+
+def classifier_text(results: xr.Dataset, loss: float, balanced: bool) -> str:
+    tests, worst = results.class_tests, results.isel(category=np.nanargmin(results.class_accuracy))
+    text = (
+        f"The classifier has {results.cells.item():,} prototypes, and predicts {cell(results.accuracy, 1, True)} of "
+        f"{tests.sum().item():,} held-out patterns. Its worst class, "
+        f"{worst.category.item()}, has {cell(worst.class_accuracy, 1, True)} of {worst.class_tests.item():,}. "
+        f"The cells take {results.cell_g_i.min():.3f} to {results.cell_g_i.max():.3f} nS of inhibition."
+    )
+    held = tests[tests > 0]
+    step = 1 / (held.min() * held.size if balanced else held.sum()).item()
+    if step > loss:
+        text += (
+            f" One held-out pattern can be worth {100 * step:.1f} points, so the limits and their intervals are rough."
+        )
+    if balanced:
+        text += " The readouts weight each class alike."
+    elif held.max() > 3 * held.min():
+        text += " The classes are unequal, so a small loss may be much of a rare one: see --balanced."
+    if held.size < tests.size:
+        text += " A class with no held-out pattern is not judged."
+    return text
+
+
+def points(loss: float) -> str:
+    return f"{100 * loss:g} percentage point{'s' * (loss != 0.01)}"
+
+
+def limit_text(results: xr.Dataset, fault: str) -> str:
+    """One readout's limit, with its interval. One at an end of the ladder may lie beyond it."""
+    limit, levels = results[f"{fault}_limit"].values, results[f"{fault}_level"].values
+    if np.isnan(limit[0]):
+        return "no theory"
+    beyond = {levels.max(): ">"} | ({} if fault == "bits" else {levels.min(): "<"})
+    value, low, high = (beyond.get(x, "") + f"{float(f'{x:.2g}'):g}" for x in limit)
+    if fault == "mismatch":
+        return f"an error (SD over cells) of at most {value}% [{low}, {high}]"
+    if fault == "bits":
+        plural = "s" * (value != "1")
+        return f"at least {value} bit{plural} [{low}, {high}], or {2 ** int(limit[0]):,} level{'s' * (value != '0')}"
+    count = float(f"{results.cell_g_i.median().item() / limit[0]:.2g}")
+    return f"quanta of at most {value} nS [{low}, {high}], or {count:,.0f} at once"
