@@ -12,7 +12,6 @@ from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
-import joblib
 import numpy as np
 
 from gabalab.errors import InputError
@@ -128,6 +127,8 @@ class OwnFunction:
             not self._library(type(item).__module__) or hasattr(item, "__dataclass_fields__")
         ):
             return self._content([type(item), vars(item)])
+        import joblib
+
         try:
             return joblib.hash(item)
         except Exception:  # pickle raises several kinds

@@ -4,6 +4,7 @@ import glob
 import hashlib
 import io
 import os
+import re
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -13,7 +14,6 @@ from typing import BinaryIO
 
 import numpy as np
 import platformdirs
-from filelock import FileLock, Timeout
 
 from gabalab.errors import GabalabError, InputError, WriteError
 
@@ -48,13 +48,11 @@ def writing(path: Path) -> Iterator[None]:
     except GabalabError:
         raise
     except Exception as error:
-        cause: BaseException | None = error
-        while cause and not getattr(cause, "errno", None):  # HDF5 fails again as it closes the file
-            cause = cause.__context__
-        if not isinstance(cause, OSError) or not cause.errno:
+        quoted = re.search(r"errno = (\d+)", str(error))  # as HDF5 reports some
+        if not (number := int(quoted[1]) if quoted else getattr(error, "errno", None)):
             raise
         remedy = "set GABALAB_CACHE to another folder" if path.is_relative_to(_cache()) else "choose another --out"
-        raise WriteError(f"Cannot write {path}: {os.strerror(cause.errno)}. Put that right, or {remedy}.") from error
+        raise WriteError(f"Cannot write {path}: {os.strerror(number)}. Put that right, or {remedy}.") from error
 
 
 @contextmanager
@@ -81,6 +79,8 @@ def clear_partials(folder: Path, pattern: str) -> None:
 @contextmanager
 def sole_use(path: Path, wait: bool = False) -> Iterator[None]:
     """Keep other runs from writing `path` meanwhile. The lock ends with the process, however that ends."""
+    from filelock import FileLock, Timeout  # slow to import
+
     if path.is_dir():
         raise InputError(f"{path} is a folder, where a file is to be written. Choose another --out.")
     with writing(path):

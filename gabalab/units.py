@@ -61,8 +61,8 @@ def checked(name: str, value: object, like: object, sign: Sign = "any") -> Quant
         got = f"one in {unit_name(quantity)}" if unit_name(quantity) else "a number with no unit"
         raise InputError(f"{name} must be {wanted}, not {got}.")
     numbers = np.asarray(quantity)
-    if np.iscomplexobj(numbers):
-        raise InputError(f"{name} must be real, not complex.")
+    if numbers.dtype.kind not in "biuf":
+        raise InputError(f"{name} must be real, not {numbers.dtype}.")
     if not np.isfinite(numbers).all():
         raise InputError(f"{name} must be finite, not {numbers[~np.isfinite(numbers)].flat[0]}.")
     if sign != "any" and numbers.size and (numbers.min() < 0 or (sign == "positive" and numbers.min() == 0)):

@@ -14,7 +14,7 @@ from gabalab.datasets import Images
 from gabalab.errors import InputError
 from gabalab.models import Control, PingNetwork
 from gabalab.provenance import versions
-from gabalab.storage import digest, sealed, user_path
+from gabalab.storage import digest, is_sealed, sealed, user_path
 from gabalab.units import text
 
 __all__ = ["Variable", "dataset", "describe", "gathered", "load_results", "save_results", "settings_of", "stamp"]
@@ -95,10 +95,12 @@ def load_results(path: str | Path) -> xr.Dataset:
     path = path / "results.nc" if path.is_dir() else path
     if not path.is_file():
         raise InputError(f"There is no result file {path}.")
-    try:
-        results = xr.load_dataset(path, engine="h5netcdf", decode_timedelta=False)
-    except (OSError, ValueError, KeyError, RuntimeError) as error:
-        raise InputError(f"{path} is truncated, damaged or not a result file ({error}).") from None
+    if not is_sealed(path):  # HDF5 would read damaged numbers without a word, and hangs on some damaged files
+        raise InputError(
+            f"{path} is truncated, damaged, or was saved by another program: its checksum does not fit. "
+            "If you edited it, run gabalab.protocols.results.save_results(xarray.load_dataset(path), path)."
+        )
+    results = xr.load_dataset(path, engine="h5netcdf", decode_timedelta=False)
     if missing := [name for name in stamp("", {}) if name not in results.attrs]:
         raise InputError(f"{path} is not a gabalab result file: it lacks the attributes {', '.join(missing)}.")
     if results.attrs["format"] != FORMAT:

@@ -99,6 +99,7 @@ def test_pickles_are_never_loaded(rewrite, tmp_path):
         ({"arrays": {"w_out": np.full((64, 4), np.nan)}}, "w_out must be finite"),
         ({"arrays": {"w_out": np.full((64, 4), -1.0)}}, "w_out must be non-negative"),
         ({"arrays": {"w_out": np.full((64, 4), 1j)}}, "w_out must be real"),
+        ({"arrays": {"w_out": np.ones((64, 4), "m8[s]")}}, "w_out must be real"),
     ],
 )
 def test_a_mismatched_file_is_named_with_its_fault(rewrite, changes, cause):

@@ -191,10 +191,11 @@ def test_two_studies_cannot_share_a_folder(conduct, tmp_path):
 def test_a_bad_result_file_is_named_with_its_fault(finished, tmp_path):
     content = (finished[0] / "results.nc").read_bytes()
     (tmp_path / "cut.nc").write_bytes(content[: len(content) // 2])
+    (tmp_path / "flipped.nc").write_bytes(content.replace(b"25 Hz", b"24 Hz"))
     save_results(finished[1].assign_attrs(format=2), tmp_path / "newer.nc")
     save_results(xr.Dataset({"x": np.arange(3)}), tmp_path / "foreign.nc")
     causes = {"cut.nc": "truncated", "newer.nc": "has format 2", "foreign.nc": "not a gabalab", "": "no result file"}
-    for name, cause in causes.items():
+    for name, cause in (causes | {"flipped.nc": "checksum"}).items():
         with pytest.raises(InputError, match=cause):
             load_results(tmp_path / name)
 

@@ -189,3 +189,5 @@ if __name__ == "__main__":
         write_project(*pickle.load(sys.stdin.buffer))
     except brian2.BrianObjectException as error:  # its own message only points to its cause
         sys.exit(repr(error.__cause__))
+    except OSError as error:
+        sys.exit(str(error))
