@@ -88,7 +88,8 @@ class View:
             )
         parts.append(f"Each point has the same {settings['images']['count']:,} images.")
         if self.averaged:
-            parts.append(f"Values are means over {', '.join(map(self._named, self.averaged))}.")
+            rest = ["seeds" if dim == "seed" else self._named(dim) for dim in self.averaged]
+            parts.append(f"Values are means over {', '.join(rest)}.")
         if self.kind == "lines" and self._spread:
             marks = "Bands" if results.sizes[self.along] > figures.MOST_MARKERS else "Bars"
             parts.append(f"{marks} are {self._spread}.")
