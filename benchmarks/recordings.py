@@ -62,6 +62,7 @@ def chance():
         "Poisson with a step in rate": (100, lambda: synthetic.stepped(rng)),
         "regular, independent cells": (100, lambda: synthetic.regular_cells(rng)),
         "volleys at random times": (100, lambda: synthetic.stray_volleys(rng, rng.uniform(5e-4, 1e-2))),
+        "independent cells with a CV of 0.15": (100, lambda: synthetic.regular_cells(rng, 40, cv=0.15)),
     }
     for name, (count, draw) in cases.items():
         reported = sum(bool(analyse(synthetic.activity_of(*draw())).peak.notnull()) for _ in range(count))

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -49,9 +50,12 @@ class TextTable:
     def __contains__(self, name: str) -> bool:
         return folded(name) in self._places
 
+    def column(self, name: str) -> tuple[str, ...]:
+        return self.columns[self._place(name)]
+
     def text(self, name: str) -> NDArray[np.str_]:
         """A column that has no empty cell."""
-        column = self._column(name)
+        column = self.column(name)
         for row, cell in enumerate(column):
             if not cell:
                 raise self._fault(name, row, "is empty. Fill it, or drop the row.")
@@ -61,7 +65,7 @@ class TextTable:
 
     def numbers(self, *names: str) -> NDArray[np.float64]:
         """Finite numbers, with shape (rows, names). The columns must agree on the decimal mark."""
-        columns = {name: [_hyphenated(cell) for cell in self._column(name)] for name in names}
+        columns = {name: [_hyphenated(cell) for cell in self.column(name)] for name in names}
         for name, column in columns.items():
             for row, cell in enumerate(column):
                 if not NUMERAL.fullmatch(cell):
@@ -76,7 +80,7 @@ class TextTable:
 
     def mark(self, name: str) -> str | None:
         """The decimal mark of a column of numbers; None if it has only digits."""
-        column = [_hyphenated(cell) for cell in self._column(name)]
+        column = [_hyphenated(cell) for cell in self.column(name)]
         return self._decimal_mark({name: column}) if re.search("[.,]", "".join(column)) else self.decimal
 
     def categories(self, name: str) -> NDArray:
@@ -118,7 +122,7 @@ class TextTable:
     def _evident_label(self, names: list[str]) -> str:
         likely = [name for name in names if folded(name) in LABELS]
         if not likely:
-            values = {name: set(self._column(name)) for name in names}
+            values = {name: set(self.column(name)) for name in names}
             worded = [name for name in names if not any(map(_is_numeral, values[name]))]
             coded = [name for name in names if 2 <= len(values[name]) <= len(self.lines) / 2 and _whole(values[name])]
             likely = worded + coded if worded else []
@@ -144,9 +148,6 @@ class TextTable:
         if len(places) > 1:
             raise InputError(f"{self.path} has {len(places)} columns named {name!r}. Rename one.")
         return places[0]
-
-    def _column(self, name: str) -> tuple[str, ...]:
-        return self.columns[self._place(name)]
 
     def _fault(self, name: str, row: int, cause: str) -> InputError:
         return InputError(f"{self.path}, line {self.lines[row]}: the column {name!r} {cause}")
@@ -299,7 +300,8 @@ def _header(path: Path, rows: Rows, width: int) -> int:
     start = wide[0]
     for k in wide[1:]:
         cells = rows[k][1]
-        if any(map(_is_numeral, cells)):
+        later = (other for _, other in rows[k + 1 : PEEK] if other != cells)
+        if any(map(_is_numeral, cells)) or any(a == b != "" for row in later for a, b in zip(cells, row, strict=False)):
             break
         if sum(map(bool, cells)) >= sum(map(bool, rows[start][1])):
             start = k
@@ -324,8 +326,8 @@ def _filled(cells: list[str]) -> int:
 
 
 def folded(name: str) -> str:
-    """A name or label without its letter case or kind of spaces."""
-    return "_".join(name.casefold().split())
+    """A name or label without its letter case, its kind of spaces, or the way that its accents are stored."""
+    return "_".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 def _hyphenated(cell: str) -> str:

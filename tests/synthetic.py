@@ -36,9 +36,9 @@ def stray_volleys(rng, spread, seconds=5.0, cells=50):
     return times, np.tile(np.arange(cells), len(centres))
 
 
-def regular_cells(rng, rate=20, seconds=5.0, cells=100):
-    """Independent cells, whose intervals have a CV of 0.5."""
-    times = rng.gamma(4, 1 / (4 * rate), (cells, int(2 * rate * (seconds + 1)))).cumsum(axis=1) - 1
+def regular_cells(rng, rate=20, seconds=5.0, cells=100, cv=0.5):
+    """Independent cells, whose intervals have this CV."""
+    times = rng.gamma(cv**-2, cv**2 / rate, (cells, int(2 * rate * (seconds + 1)))).cumsum(axis=1) - 1
     return times.ravel(), np.repeat(np.arange(cells), times.shape[1])
 
 

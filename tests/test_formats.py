@@ -1,6 +1,7 @@
 from datetime import UTC, datetime
 
 import brian2
+import h5py
 import numpy as np
 import pynapple
 import pynwb
@@ -12,6 +13,7 @@ from hypothesis import strategies as st
 from neo import AnalogSignal, Block, Epoch, Event, Segment, SpikeTrain
 from numpy.testing import assert_allclose, assert_array_equal
 
+from gabalab.analysis.activity import Field
 from gabalab.errors import InputError
 from gabalab.formats import Selection, read_activity, read_block, table, write_block
 
@@ -173,7 +175,8 @@ def test_a_phy_folder_loses_its_noise_and_its_code_is_not_run(tmp_path):
     np.save(tmp_path / "spike_times.npy", np.array([[300], [600], [900], [1500]], np.uint64))
     np.save(tmp_path / "spike_clusters.npy", np.array([7, 3, 9, 7], np.int32))
     (tmp_path / "params.py").write_bytes(b"raise SystemExit\r\nsample_rate = 30000.\r\n")
-    (tmp_path / "cluster_group.tsv").write_text("cluster_id\tgroup\n3\tnoise\n7\tgood\n")
+    (tmp_path / "cluster_group.tsv").write_text('"ch","cluster_id","group"\n7,3,"noise",\n3,7,"good",\n')
+    (tmp_path / "cluster_empty.tsv").write_text("cluster_id\tgroup\n")
     (tmp_path / "cluster_type.tsv").write_text("cluster_id\tcell_type\n7\tPV\n9\t\n")
     assert spikes_in(read_activity(tmp_path)) == [(0.01, "PV", "7"), (0.03, "unlabelled", "9"), (0.05, "PV", "7")]
     (tmp_path / "spike_times.npy").write_bytes((tmp_path / "spike_times.npy").read_bytes()[:-5])
@@ -269,3 +272,9 @@ def test_anothers_nwb_file_is_cut_into_its_trials(tmp_path):
     assert found.notes == ("Spikes outside the trials are left out: 1.",)
     assert_allclose(found.field()[[0, 1000]], [250.25, 1750.25])
     assert len(read_activity(tmp_path / "other.nwb", Selection(ignore_trials=True)).times) == 3
+    gapped = [Field(start + np.r_[:100, 900:1000] / 1000, np.ones(200)) for start in (100, 103)]
+    assert "has gaps" in found.with_fields(gapped).notes[-1]
+    with h5py.File(tmp_path / "other.nwb", "r+") as damaged:
+        damaged["units/spike_times_index"][0] = 2
+    with pytest.raises(InputError, match="does not fit their spike times"):
+        read_activity(tmp_path / "other.nwb")

@@ -22,6 +22,7 @@ MOST_HOURS = 12
 UNLABELLED = "all"
 SILENCES = 3  # an edge may lie this many of the longest silences away from the nearest spike
 COVERED = 0.95  # of a trial, by a field potential
+GAP = 10  # usual steps between its samples
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,7 +131,10 @@ class Activity:
     def with_fields(self, fields: Sequence[Field]) -> Activity:
         """With a field potential for each trial, provided that each covers its trial."""
         for field, (start, stop) in zip(fields, self.spans, strict=True):
-            covered = min(field.times[-1], stop) - max(field.times[0], start) if len(field.times) > 1 else 0
+            covered, steps = 0.0, np.diff(field.times)
+            if len(steps) and steps.min() >= 0:
+                gaps = steps[steps > GAP * np.median(steps[:100])]
+                covered = min(field.times[-1], stop) - max(field.times[0], start) - gaps.sum()
             if covered + BIN < COVERED * (stop - start) or not np.isfinite(field.values).all():
                 return self.noting("The LFP has gaps, or does not cover every trial, and is left out.")
         return replace(self, fields=tuple(fields))
@@ -254,8 +258,6 @@ def _narrowed(spans: ArrayLike, window: tuple[float | None, float | None]) -> ND
 
 def _in_order(times: NDArray, cells: NDArray) -> tuple[NDArray[np.float64], NDArray[np.int32]]:
     times, cells = np.asarray(times, float), np.asarray(cells, np.int32)
-    if times.shape != cells.shape:
-        raise InputError(f"There are {times.size:,} spike times, but the cells have {cells.size:,} spikes.")
     if not np.isfinite(times).all():
         raise InputError("A spike time is not a finite number.")
     if np.all(times[1:] >= times[:-1]):

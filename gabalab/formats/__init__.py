@@ -57,9 +57,8 @@ def files_of(source: object) -> list[tuple[str | None, Path]]:
     """Each file and its population, of a path, a list of them, or a dictionary of either. Objects have none."""
     groups = source.items() if isinstance(source, Mapping) else [(None, source)]
     files = [(name, path) for name, own in groups for path in (own if isinstance(own, list | tuple) else [own])]
-    if not all(isinstance(path, str | Path) for _, path in files):
-        return []
-    return [(name if name is None else str(name), Path(path).expanduser()) for name, path in files]
+    paths = [(name, Path(path).expanduser()) for name, path in files if isinstance(path, str | Path)]
+    return [(name if name is None else str(name), path) for name, path in paths] if len(paths) == len(files) else []
 
 
 def read_block(path: str | Path) -> Block:

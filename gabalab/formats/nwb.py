@@ -129,6 +129,8 @@ def read_activity(path: Path, selection: Selection) -> Activity:
         if table is None or "spike_times" not in table.colnames or not len(table):
             raise InputError(f"{path} has no units with spike times.")
         ends = table.spike_times_index.data[:].astype(np.int64)
+        if np.any(np.diff(ends, prepend=0) < 0) or ends[-1] != len(table.spike_times.data):
+            raise InputError(f"{path} is damaged: the index of its units does not fit their spike times.")
         cells = np.repeat(np.arange(len(ends), dtype=np.int32), np.diff(ends, prepend=0))
         key = next((name for key in POPULATION_KEYS for name in table.colnames if name.casefold() == key), None)
         populations = UNLABELLED if key is None else [str(label) or "unlabelled" for label in table[key][:]]

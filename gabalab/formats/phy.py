@@ -1,20 +1,22 @@
 """The folder that Kilosort writes and Phy curates."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from gabalab.analysis.activity import UNLABELLED, Activity
 from gabalab.arrays import read_npy
 from gabalab.errors import InputError
 from gabalab.formats.selection import POPULATION_KEYS, Selection
+from gabalab.tables import MOST_BYTES, folded, opened, parse_table
 
 __all__ = ["read_phy"]
 
 MOST_CLUSTERS = 10**7
+IDS = ("cluster_id", "id")
 
 
 def read_phy(folder: Path, selection: Selection) -> Activity:
@@ -25,9 +27,7 @@ def read_phy(folder: Path, selection: Selection) -> Activity:
             raise InputError(
                 f"{folder} is not a Phy or Kilosort folder: it has no {name}. For tables, give the files themselves."
             )
-    stated = re.search(rb"^sample_rate\s*=\s*([0-9.eE+]+)\s*(#.*)?$", (folder / "params.py").read_bytes(), re.MULTILINE)
-    if not stated or not float(stated[1]):
-        raise InputError(f"{folder / 'params.py'} needs a line such as: sample_rate = 30000.0")
+    rate = _sample_rate(folder / "params.py")
     samples, clusters = (_integers(folder / name) for name in ("spike_times.npy", sorted_by))
     if len(samples) != len(clusters):
         raise InputError(f"{folder} has {len(samples):,} spike times, but {len(clusters):,} entries in {sorted_by}.")
@@ -41,11 +41,17 @@ def read_phy(folder: Path, selection: Selection) -> Activity:
     place[names] = np.arange(len(names))
     kept = (place >= 0)[clusters]
     labels = [populations.get(name, "unlabelled" if populations else UNLABELLED) for name in names]
-    activity = Activity.of_session(
-        samples[kept] / float(stated[1]), place[clusters[kept]], None, names, labels, selection.window
-    )
+    activity = Activity.of_session(samples[kept] / rate, place[clusters[kept]], None, names, labels, selection.window)
     noise = len(found) - len(names)
     return activity.noting(f"Clusters that are labelled noise are left out: {noise}." * bool(noise))
+
+
+def _sample_rate(path: Path) -> float:
+    stated = re.findall(r"^sample_rate\s*=([^#\n]*)", path.read_text("utf-8-sig", "replace"), re.MULTILINE)
+    with suppress(ValueError):
+        if len(stated) == 1 and 0 < float(stated[0]) < np.inf:
+            return float(stated[0])
+    raise InputError(f"{path} needs one line such as: sample_rate = 30000.0")
 
 
 def _integers(path: Path) -> NDArray[np.integer]:
@@ -58,7 +64,12 @@ def _integers(path: Path) -> NDArray[np.integer]:
 def _labels(folder: Path, keys: tuple[str, ...]) -> dict[int, str]:
     """Each cluster's entry in the first of Phy's tables that has one of these columns."""
     for path in sorted(folder.glob("cluster_*.[tc]sv")):
-        table = pd.read_csv(path, sep="[\t,]", dtype=str, engine="python", encoding="utf-8-sig")
-        for column in (column for column in table.columns[1:] if column.casefold() in keys):
-            return {int(row.iloc[0]): row[column].strip() for _, row in table.dropna(subset=column).iterrows()}
+        with opened(path, MOST_BYTES) as file:
+            header, rows = file.readline(), file.read()
+        names = re.findall(r"\w+", header.casefold())
+        if (key := next((key for key in keys if key in names), None)) and rows.strip():
+            table = parse_table(path, header + rows, is_header=lambda cells: any(folded(c) in IDS for c in cells))
+            clusters = table.numbers(next((name for name in IDS if name in table), IDS[0]))[:, 0]
+            labels = table.column(key)
+            return {int(cluster): label for cluster, label in zip(clusters, labels, strict=True) if label}
     return {}

@@ -53,7 +53,7 @@ def _joined(
 ) -> tuple[NDArray[np.float64], dict[str, tuple[NDArray, NDArray]], list[str]]:
     """All the times, each column of labels as `_coded` gives it, and notes."""
     parts: list[Part] = []
-    sizes, unused, empty = [], set(), 0
+    sizes, unused, empty = [], set[str](), 0
     for population, path in files:
         own, others = _parts(path, selection)
         for times, labels in own if population is not None else ():
@@ -127,17 +127,18 @@ def _parts(path: Path, selection: Selection) -> tuple[list[Part], list[str]]:
             done += len(lines)
     for times, labels in parts:
         times *= columns.unit
-        labels |= {role: _whole_numbers(column, mark or ".") for role, column in labels.items()}
+        labels |= {role: _whole_numbers(column, mark) for role, column in labels.items()}
     if selection.columns:
         for label in (label for label in parts[0][1]["cell"].categories if re.fullmatch(r"\d*[.,][\deE+-]+", label)):
             raise InputError(f"{path} has a cell {label}, which looks like a time. Are the --columns in this order?")
     return parts, columns.unused
 
 
-def _whole_numbers(column: pd.Categorical, mark: str) -> pd.Categorical:
+def _whole_numbers(column: pd.Categorical, mark: str | None) -> pd.Categorical:
     """With 47 for 47.000 or 4.7e+01, as a table of floats has its cells."""
-    written = re.compile(rf"[0-9]{{1,15}}[{mark}]0*|[0-9][{mark}][0-9]+[eE]\+(0?[0-9]|1[0-4])")
-    numbers = {label: float(label.replace(mark, ".")) for label in column.categories if written.fullmatch(label)}
+    point = f"[{mark}]" if mark else "[.,](?!000$)"  # with no decimals among the times, it might group thousands
+    written = re.compile(rf"[0-9]{{1,15}}{point}0*|[0-9]{point}[0-9]+[eE]\+(0?[0-9]|1[0-4])")
+    numbers = {label: float(label.replace(",", ".")) for label in column.categories if written.fullmatch(label)}
     whole = {label: f"{number:.0f}" for label, number in numbers.items() if number.is_integer()}
     plain = pd.Categorical([whole.get(label, label) for label in column.categories])
     return plain[column.codes] if whole else column

@@ -129,7 +129,7 @@ def test_the_command_joins_tables_and_counts_cells_that_never_fire(tmp_path, mon
     for name, cells, delay in (("E", (0, 1, 2), 0), ("I", (0, 1), 20)):
         (tmp_path / name).write_text("".join(f"{c} {t + delay}\n" for t in range(103, 9000, 253) for c in cells))
         files.append(f"{name}={tmp_path / name}")
-    options = "--columns cell time --time-unit 0.1ms --cells E=0-9 I=0-1 --out".split()
+    options = ["--columns", "cell", "time", "--time-unit", "0.1ms", "--cells", "E=0-9", "I=0-1", "--out"]
     assert main(["analyse", *files, *options, str(tmp_path / "out")]) == 0
     found = load_results(tmp_path / "out")
     assert_allclose([found.peak, *found.participation], [1e4 / 253, 0.3, 1], rtol=0.01)

@@ -1,6 +1,7 @@
 """The figures of a recording. Each takes its results, and draws in `figure` if given one."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter1d
 
 from gabalab.analysis.activity import BIN
-from gabalab.analysis.plotting import COLOURS, log_axis, panels, percent_axis
+from gabalab.analysis.plotting import COLOURS, LINES, legend, log_axis, panels, percent_axis
 from gabalab.protocols.results import settings_of
 
 __all__ = ["pair_correlations", "plot_cells", "plot_raster", "plot_rhythm"]
@@ -24,27 +25,26 @@ def plot_raster(results: xr.Dataset, figure: Figure | None = None) -> Figure:
     time, spikes = ((results[name].values - start) * 1e3 for name in ("shown_time", "shown_spike_time"))
     cells, below = results.shown_spike_cell.values, 0
     size = float(np.clip(230 / results.sizes["cell"], 1, 8))
-    for name, members, colour in _populations(results):
+    for name, members, style in _populations(results):
         own, rows = members[cells], members.cumsum() - 1 + below
-        axes[0].plot(spikes[own], rows[cells[own]], "|", color=colour, ms=size, mew=0.8, rasterized=True)
+        axes[0].plot(spikes[own], rows[cells[own]], "|", color=style["color"], ms=size, mew=0.8, rasterized=True)
         counts = np.histogram(spikes[own], len(time), (0, len(time)))[0] / (members.sum() * BIN)
-        axes[1].plot(time, gaussian_filter1d(counts, float(results.volley_smoothing)), color=colour, lw=1, label=name)
+        axes[1].plot(time, gaussian_filter1d(counts, float(results.volley_smoothing)), **style, lw=1, label=name)
         below += int(members.sum())
     volleys = (results.volley_time.values[results.volley_trial.values == int(results.shown_trial)] - start) * 1e3
     volleys = volleys[(volleys >= 0) & (volleys <= len(time))]
     marks = axes[0].plot(volleys, [1.02] * len(volleys), "kv", transform=axes[0].get_xaxis_transform(), clip_on=False)
-    marks[0].set_in_layout(bool(len(volleys)))  # an empty line would count as far off the axes
+    marks[0].set(label="volley", in_layout=bool(len(volleys)))  # an empty line would count as far off the axes
     for one in axes:
         one.vlines(volleys, 0, 1, "0.85", linewidth=0.6, transform=one.get_xaxis_transform(), zorder=0)
-    axes[0].set(ylabel="Cell", ylim=(-0.5, below - 0.5), xlim=(0, len(time)))
+    axes[0].set(ylabel="Cells, by population", ylim=(-0.5, below - 0.5), xlim=(0, len(time)))
     axes[0].locator_params("y", integer=True)
-    axes[1].set_ylabel("Rate of a cell (Hz)")
+    axes[1].set_ylabel("Mean rate (Hz)")
     if "shown_lfp" in results:
         axes[2].plot(time, results.shown_lfp, color="black", linewidth=0.8)
         axes[2].set_ylabel("LFP (own unit)")
-    axes[-1].set_xlabel(f"Time (ms) after {start:.3f} s" if abs(start) > BIN / 2 else "Time (ms)")
-    names = [*results.population.values, "volley"]
-    figure.legend([*axes[1].lines, *marks], names, loc="outside upper center", ncols=8)
+    axes[-1].set_xlabel(_time_label("ms", start))
+    legend(figure, [*axes[1].lines, *marks], bands=False)
     return figure
 
 
@@ -53,13 +53,13 @@ def plot_rhythm(results: xr.Dataset, figure: Figure | None = None) -> Figure:
     figure, (spectrum, sliding, phase, last) = panels(figure, 2, 2, 6.4)
     settings, shown = settings_of(results), results.isel(frequency=slice(2, None))  # removing the mean lowers the first
     highest, peak = max(float(results.frequency[-1]), settings["band"][1]), float(results.peak)
-    for k, (name, _, colour) in enumerate(_populations(results)):
-        spectrum.plot(shown.frequency, shown.power[k].where(shown.power[k] > 0), color=colour, lw=1, label=name)
+    for k, (name, _, style) in enumerate(_populations(results)):
+        spectrum.plot(shown.frequency, shown.power[k].where(shown.power[k] > 0), **style, lw=1, label=name)
         if total := int(results.phase_histogram[k].sum()):
             edges = np.linspace(-180, 180, results.sizes["angle"] + 1)
-            phase.stairs(results.phase_histogram[k] / total, edges, color=colour, linewidth=1.5)
+            phase.stairs(results.phase_histogram[k] / total, edges, **style, linewidth=1.5)
         if "coherence" in results:
-            last.plot(shown.frequency, shown.coherence[k], color=colour, linewidth=1)
+            last.plot(shown.frequency, shown.coherence[k], **style, linewidth=1)
     verdict = f"a rhythm at {peak:.1f} Hz" if np.isfinite(peak) else "no rhythm"
     spectrum.axvline(np.nan_to_num(peak, nan=-1), color="grey", linestyle=":", linewidth=1)
     spectrum.set(title=f"A  Spectrum: {verdict}", xlabel="Frequency (Hz)", ylabel="Power of the rate (Hz²/Hz)")
@@ -71,8 +71,8 @@ def plot_rhythm(results: xr.Dataset, figure: Figure | None = None) -> Figure:
     start = float(results.trial_start[int(results.shown_trial)])
     top = float(power.quantile(0.999)) or 1
     mesh = sliding.pcolormesh(power.window_time - start, power.window_frequency, power.T, vmax=top, rasterized=True)
-    figure.colorbar(mesh, ax=sliding, label="Power (spikes²/Hz)")
-    sliding.set(title="B  Spectrogram of one trial", xlabel="Time in the trial (s)", ylabel="Frequency (Hz)")
+    figure.colorbar(mesh, ax=sliding, label="Power of the count (spikes²/Hz)", extend="max")
+    sliding.set(title="B  Spectrogram of one trial", xlabel=_time_label("s", start), ylabel="Frequency (Hz)")
 
     origin = "the LFP's peak" if settings["cycles"] == "lfp" else "the volley"
     phase.set(title="C  Phase of the spikes", xlabel=f"Phase from {origin} (degrees)", ylabel="Share of spikes")
@@ -88,8 +88,12 @@ def plot_rhythm(results: xr.Dataset, figure: Figure | None = None) -> Figure:
         last.axvline(0, color="grey", linewidth=0.6)
         last.set(title="D  E-to-I correlation", xlabel="Lag of I behind E (ms)", ylabel="Correlation")
         last.set_xlim(results.lag[0], results.lag[-1])
-        _unless(results.cross_correlation.notnull().any(), last, "Needs E and I cells that fire")
-    figure.legend(spectrum.lines[:-1], results.population.values, loc="outside upper center", ncols=8)
+        _unless(
+            results.cross_correlation.notnull().any(),
+            last,
+            "Needs cells that fire, and are\nnamed as excitatory and inhibitory",
+        )
+    legend(figure, spectrum.lines[:-1], bands=False)
     return figure
 
 
@@ -97,22 +101,19 @@ def plot_cells(results: xr.Dataset, figure: Figure | None = None) -> Figure:
     """How the rates, the intervals' variation, the Fano factors and the correlations are spread."""
     figure, axes = panels(figure, 1, 4, 2.9, sharey=True)
     labels = ("Rate (Hz)", "CV of the intervals", "Fano factor", "Correlation of a pair")
-    for _, members, colour in _populations(results):
-        columns = [results[name].values[members] for name in ("rate", "cv", "fano")]
+    for name, members, style in _populations(results):
+        columns = [results[measure].values[members] for measure in ("rate", "cv", "fano")]
         for one, values in zip(axes, [*columns, pair_correlations(results, members)], strict=True):
             levels = np.linspace(0, 1, 201)
             values = values[np.isfinite(values)]
-            one.plot(
-                np.quantile(values, levels, method="inverted_cdf") if len(values) else levels * np.nan,
-                levels,
-                color=colour,
-            )
+            quantiles = np.quantile(values, levels, method="inverted_cdf") if len(values) else levels * np.nan
+            one.plot(quantiles, levels, **style, label=name)
     for one, label in zip(axes, labels, strict=True):
         one.set(xlabel=label, ylim=(0, 1.02))
         _unless(any(np.isfinite(line.get_xdata()).any() for line in one.lines), one, "Too few data")
     axes[0].set_ylabel("Cumulative share")
     percent_axis(axes[0])
-    figure.legend(axes[0].lines, results.population.values, loc="outside upper center", ncols=8)
+    legend(figure, axes[0].lines, bands=False)
     return figure
 
 
@@ -122,9 +123,14 @@ def pair_correlations(results: xr.Dataset, members: NDArray[np.bool_]) -> NDArra
     return results.correlation.values[np.ix_(rows, rows)][np.triu_indices(len(rows), 1)]
 
 
-def _populations(results: xr.Dataset) -> Iterator[tuple[str, NDArray[np.bool_], str]]:
+def _populations(results: xr.Dataset) -> Iterator[tuple[str, NDArray[np.bool_], dict[str, Any]]]:
     for k, name in enumerate(results.population.values):
-        yield str(name), results.cell_population.values == name, COLOURS[k % len(COLOURS)]
+        style = {"color": COLOURS[k % len(COLOURS)], "linestyle": LINES[k // len(COLOURS)]}
+        yield str(name), results.cell_population.values == name, style
+
+
+def _time_label(unit: str, start: float) -> str:
+    return f"Time ({unit})" + f" after {start:.3f} s" * (abs(start) > BIN / 2)
 
 
 def _unless(drawn: object, axes: Axes, reason: str) -> None:

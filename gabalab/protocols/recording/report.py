@@ -49,10 +49,16 @@ def report(results: xr.Dataset) -> Report:
     )
     circular = " The volleys come from these same spikes, which raises the PPC and participation of their population."
     pictures = [
-        Picture("figure-raster", "The start of one trial, with its volleys marked.", plot_raster(results)),
+        Picture(
+            "figure-raster",
+            "The start of one trial, with its volleys marked. The rates are smoothed by a Gaussian with a standard "
+            f"deviation of {float(results.volley_smoothing):.2g} ms.",
+            plot_raster(results),
+        ),
         Picture(
             "figure-rhythm",
             f"Spectra are Welch's, from {int(results.segments):,} segments under a Hann window."
+            + " The dotted line in A is the rhythm." * bool(np.isfinite(peak))
             + " The dotted line in D is about what chance exceeds at 5% of frequencies." * ("coherence" in results),
             plot_rhythm(results),
         ),
@@ -67,8 +73,8 @@ def report(results: xr.Dataset) -> Report:
         ),
         Table(
             "Populations",
-            "Means over the cells that have a value. Coherence is with the LFP, at the rhythm."
-            + circular * (settings["cycles"] == "volleys"),
+            "Means over the cells that have a value. Silent cells count in the rate and participation. Coherence is "
+            "with the LFP, at the rhythm." + circular * (settings["cycles"] == "volleys"),
             ("Population", *(heading for heading, _ in COLUMNS.values())),
             [
                 (name, *(cell(xr.Variable((), row[column]), digits) for column, (_, digits) in COLUMNS.items()))
