@@ -1,12 +1,33 @@
 """The protocols that replay a frozen PING network."""
 
-from typing import Annotated
+from dataclasses import dataclass
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
 from gabalab.cli.options import Many, Output, Simulation, given, quantities, quantity
 
-__all__ = ["PROTOCOLS"]
+__all__ = ["PROTOCOLS", "Stimulus"]
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class Stimulus:
+    """How each image is shown.
+
+    Parameters
+    ----------
+    rate
+        The input rate of a full pixel, in Hz.
+    duration
+        Of each presentation, in ms.
+    """
+
+    rate: str = "25"
+    duration: str = "200"
+
+    def quantities(self) -> dict[str, Any]:
+        return {"rate": quantity("--rate", self.rate, "Hz"), "duration": quantity("--duration", self.duration, "ms")}
 
 
 def decision_time(
@@ -16,8 +37,7 @@ def decision_time(
     images: int | None = None,
     encodings: int | None = None,
     decay: Many = None,
-    rate: str = "25",
-    duration: str = "200",
+    stimulus: Stimulus = Stimulus(),
     target: float = 0.8,
     no_controls: bool = False,
     quick: bool = False,
@@ -35,10 +55,6 @@ def decision_time(
         Poisson encodings of each image. Default: 10.
     decay
         Inhibitory decays in ms. Default: 19 from 3 to 30.
-    rate
-        The input rate of a full pixel, in Hz.
-    duration
-        Of each presentation, in ms.
     target
         The accuracy whose cost is measured, from 0 to 1.
     no_controls
@@ -51,8 +67,7 @@ def decision_time(
     output.run(
         "decision_time",
         **sizes | chosen,
-        rate=quantity("--rate", rate, "Hz"),
-        duration=quantity("--duration", duration, "ms"),
+        **stimulus.quantities(),
         target=target,
         controls=not no_controls,
         **vars(simulation),
@@ -108,8 +123,7 @@ def masking(
     retention: Annotated[list[float] | None, Parameter(consume_multiple=True)] = None,
     images: int | None = None,
     masks: int = 10,
-    rate: str = "25",
-    duration: str = "200",
+    stimulus: Stimulus = Stimulus(),
     quick: bool = False,
     simulation: Simulation = Simulation(),
 ) -> None:
@@ -127,10 +141,6 @@ def masking(
         Test images, drawn evenly from the digits. Default: all.
     masks
         Of each image, for the calibration of the ANNs.
-    rate
-        The input rate of a pixel, in Hz.
-    duration
-        Of each presentation, in ms.
     quick
         The same study on 150 images.
     """
@@ -139,8 +149,7 @@ def masking(
         "masking",
         **({"images": 150} if quick else {}) | chosen,
         masks=masks,
-        rate=quantity("--rate", rate, "Hz"),
-        duration=quantity("--duration", duration, "ms"),
+        **stimulus.quantities(),
         **vars(simulation),
     )
 
@@ -153,8 +162,7 @@ def stopping(
     validation: int | None = None,
     decay: Many = None,
     tolerance: float = 0.005,
-    rate: str = "25",
-    duration: str = "200",
+    stimulus: Stimulus = Stimulus(),
     quick: bool = False,
     simulation: Simulation = Simulation(),
 ) -> None:
@@ -172,23 +180,12 @@ def stopping(
         Inhibitory decays in ms. Default: 19 from 3 to 30.
     tolerance
         The accuracy, from 0 to 1, that a rule may give up on the validation images.
-    rate
-        The input rate of a full pixel, in Hz.
-    duration
-        The longest that a trial may run, in ms.
     quick
         The same study on 200 test and 200 validation images.
     """
     sizes = {"images": 200, "validation": 200} if quick else {}
     chosen = given(networks=network, images=images, validation=validation, decays=quantities("--decay", decay, "ms"))
-    output.run(
-        "stopping",
-        **sizes | chosen,
-        tolerance=tolerance,
-        rate=quantity("--rate", rate, "Hz"),
-        duration=quantity("--duration", duration, "ms"),
-        **vars(simulation),
-    )
+    output.run("stopping", **sizes | chosen, tolerance=tolerance, **stimulus.quantities(), **vars(simulation))
 
 
 PROTOCOLS = [decision_time, streaming, masking, stopping]

@@ -71,14 +71,14 @@ def plot_bridge(results: xr.Dataset, figure: Figure | None = None) -> Figure:
     curve, rate = results.isel(retention=results.equivalent_rate.values > 0), settings_of(results)["rate"]
     styles = {
         "grey": (COLOURS[4], "^", "whole image, grey levels, at rate r"),
-        "binary": (COLOURS[2], "s", "whole image, binary, at rate r"),
+        "binary": ("black", "s", "whole image, binary, at rate r"),
         "masked": (PING, "o", f"masked, at {rate}, with r = q x {rate}"),
     }
     for stimulus, (colour, marker, label) in styles.items():
         band(accuracy, curve.equivalent_rate, curve.bridge.sel(stimulus=stimulus), colour, marker=marker, label=label)
     accuracy.set(title="A  PING, with fewer pixels or fewer spikes", ylabel="Accuracy")
     accuracy_axis(accuracy, float(results.chance))
-    band(gap, curve.equivalent_rate, curve.bridge_gap, "black", marker="o")
+    band(gap, curve.equivalent_rate, curve.bridge_gap, "0.4", marker="o")
     gap.set(title="B  At the same expected spike count", ylabel="Masked less whole and binary (points)")
     points_axis(gap)
     for axes in (accuracy, gap):

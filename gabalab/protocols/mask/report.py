@@ -17,7 +17,7 @@ PUBLISHED = [
     ("ANN", "ann_accuracy", 0.2, "60.7%"),
     ("PING", "ping_accuracy", 0.1, "45%"),
     ("ANN", "ann_accuracy", 0.1, "about 45%"),
-    ("PING less ANN", "difference", 0.05, "above 0"),
+    ("PING less ANN, in points,", "difference", 0.05, "above 0"),
     ("PING", "ping_accuracy", 0.02, "chance"),
     ("ANN", "ann_accuracy", 0.02, "above chance"),
     ("ANN", "ann_accuracy", 0.005, "chance"),
@@ -73,7 +73,7 @@ def _pictures(results: xr.Dataset) -> Iterator[Picture]:
 def _tables(results: xr.Dataset) -> Iterator[Table]:
     samples = [results.sel(sample=sample) for sample in results.sample.values]
     rows = [
-        [f"{quantity} at q = {q:g}", *(cell(one[name].sel(retention=q), percent=True) for one in samples), value]
+        [f"{quantity} at q = {q:g}", *(_written(one[name].sel(retention=q)) for one in samples), value]
         for quantity, name, q, value in PUBLISHED
         if q in results.retention
     ]
@@ -93,13 +93,15 @@ def _tables(results: xr.Dataset) -> Iterator[Table]:
     yield _table("Each ANN, over all the masks", each)
 
 
+def _written(statistic: xr.DataArray) -> str:
+    return points(statistic) if statistic.name == "difference" else cell(statistic, percent=True)
+
+
 def _identical(sample: xr.Dataset) -> Table:
     rows = [
         [
             f"{one.retention:g}",
-            *(cell(one[name], percent=True) for name in ("ping_accuracy", "ann_accuracy")),
-            points(one.difference),
-            cell(one.silent, percent=True),
+            *(_written(one[name]) for name in ("ping_accuracy", "ann_accuracy", "difference", "silent")),
         ]
         for one in (sample.sel(retention=q) for q in sample.retention.values)
     ]
