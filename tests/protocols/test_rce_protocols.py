@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pytest
@@ -118,7 +119,7 @@ def test_command_writes_results_figures_and_report(protocol, options, figures, t
     np.testing.assert_allclose(summary["problems"]["ring"]["cells"], results.cells.sel(problem="ring").mean("repeat"))
     assert len(list(tmp_path.glob("out/figure-*.png"))) == figures
     page = (tmp_path / "out/report.html").read_text()
-    assert "labels are in the column class, and the features in width, rate." in page
+    assert re.search(r"labels \(class\) are .+, .+, and the features width, rate\.", page)
     assert "reference values" not in page  # they are for MNIST alone
 
 

@@ -29,7 +29,7 @@ from gabalab.protocols.results import settings_of
 
 __all__ = ["plot_coupling", "plot_depths", "plot_maps", "plot_races", "plot_scaling", "report"]
 
-REGIONS = {"confused": "#222222", "unidentified": "#F0E442", "first class": "#A6CEE8", "second class": "#F3C4A0"}
+REGIONS = {"confused": "#222222", "unidentified": "#AA4499", "first class": "#A6CEE8", "second class": "#F3C4A0"}
 FAILURES = ("wrong", "confused", "unidentified")
 MARKS: list[dict] = [{"color": COLOURS[k], "marker": marker} for k, marker in zip((1, 6, 4, 0), MARKERS, strict=False)]
 REFERENCES: list[tuple[str, str, dict, str]] = [
@@ -102,7 +102,8 @@ def plot_scaling(results: xr.Dataset, figure: Figure | None = None) -> Figure:
         for (label, share), mark in zip(curves.items(), MARKS, strict=True):
             axes.plot(n, 100 * share.where(share > 0), **mark, label=label)
         axes.plot(n, 100 * factor * n**exponent, color="grey", linewidth=5, alpha=0.3, label="fitted power law")
-        axes.plot(n, 100 * problem.compression_bound, "k:", label="compression bound on all three")
+        if problem.kind != "table":
+            axes.plot(n, 100 * problem.compression_bound, "k:", label="compression bound on all three")
         axes.set(xlabel="Training patterns", ylabel="Test patterns (%)")
         axes.set_title(f"{name}: confused as n^{exponent:.2f}" if np.isfinite(exponent) else name)
         log_axis(axes, "x", n, (1, 3))
@@ -118,7 +119,9 @@ def plot_coupling(results: xr.Dataset, figure: Figure | None = None) -> Figure:
         for outcome, mark in zip(FAILURES, MARKS, strict=False):
             for coupling, line in zip(problem.coupling.values, LINES, strict=False):
                 share = 100 * problem.coupled_share.sel(outcome=outcome, coupling=coupling)
-                axes.plot(problem.strength, share, linestyle=line, **mark, label=f"{outcome}, among {coupling}")
+                axes.plot(
+                    problem.strength, share, linestyle=line, clip_on=False, **mark, label=f"{outcome}, among {coupling}"
+                )
         axes.set(
             title=name, xlabel="Strength of inhibition (1: winner-take-all)", ylabel="Test patterns (%)", ylim=(0, None)
         )

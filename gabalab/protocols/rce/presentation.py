@@ -75,8 +75,8 @@ def introduce_circuit(results: xr.Dataset, cells: int) -> str:
 def _columns(problem: dict) -> str:
     if problem["kind"] != "table":
         return ""
-    features = shorten(", ".join(problem["features"]), 200, placeholder=" and others")
-    return f" In {problem['name']} the labels are in the column {problem['label']}, and the features in {features}."
+    features, classes = (shorten(", ".join(problem[k]), 200, placeholder=" ...") for k in ("features", "classes"))
+    return f" In {problem['name']} the labels ({problem['label']}) are {classes}, and the features {features}."
 
 
 def legend(figure: Figure, bands: bool = False) -> None:

@@ -1,6 +1,6 @@
 """What a classifier needs of its shunts, in words."""
 
-from textwrap import fill
+from textwrap import fill, shorten
 
 import numpy as np
 import xarray as xr
@@ -49,7 +49,8 @@ def classifier_text(results: xr.Dataset, loss: float, balanced: bool) -> str:
     elif held.max() > 3 * held.min():
         text += " The classes are unequal, so a small loss may be much of a rare one: see --balanced."
     if held.size < tests.size:
-        text += " A class with no held-out pattern is not judged."
+        unseen = shorten(", ".join(map(repr, tests.category.values[tests == 0].tolist())), 200, placeholder=" ...")
+        text += f" These classes have no held-out pattern, and are not judged: {unseen}."
     return text
 
 
