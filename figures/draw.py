@@ -2,6 +2,8 @@
 
 import argparse
 import os
+import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -16,6 +18,7 @@ RCE = ("rce-convergence", "rce-boundaries", "rce-rules", "shunt-precision", "shu
 STUDIES = {name: ["run", name] for name in PING + RCE} | {
     "sweep": ["sweep", EXAMPLES / "decay_and_rate.toml"],
     "analyse": ["analyse", "streams.nwb"],
+    "tutorial": [],  # its page has the commands
 }
 # folder: the commands that make its study's input, and its animation
 BEFORE = {
@@ -36,7 +39,11 @@ def draw(name: str, results: Path) -> None:
         if status := subprocess.run([sys.executable, "-m", "gabalab", *arguments], cwd=folder).returncode:
             sys.exit(status)
 
-    if (folder / "results.nc").exists():
+    if name == "tutorial":
+        *steps, plot = tutorial(folder)
+        for command in [plot] if (folder / "adaptation.png").exists() else [*steps, plot]:
+            gabalab(*command, "--overwrite")
+    elif (folder / "results.nc").exists():
         gabalab("redraw", folder)
     else:
         for command in BEFORE.get(name, []):
@@ -50,6 +57,14 @@ def draw(name: str, results: Path) -> None:
         picture.unlink()
     for picture in pictures(folder):
         shutil.copyfile(picture, FIGURES / name / picture.name)
+
+
+def tutorial(folder: Path) -> list[list[str]]:
+    """Save the tutorial's files in `folder`, and return those of its commands that write something."""
+    page = (FIGURES.parent / "docs" / "tutorial.md").read_text(encoding="utf-8")
+    for name, content in re.findall(r"^```\w+\n# (\w+\.\w+)\n(.*?)^```", page, re.MULTILINE | re.DOTALL):
+        (folder / name).write_text(content, encoding="utf-8")
+    return [shlex.split(command) for command in re.findall(r"^    gabalab (.* --out .*)", page, re.MULTILINE)]
 
 
 def pictures(folder: Path) -> list[Path]:

@@ -6,6 +6,7 @@ numbers its files so that two runs can exchange them. It also loads the whole co
 
 import gzip
 import inspect
+import os
 import pickle
 import sys
 import zlib
@@ -20,16 +21,16 @@ from numba.core.compiler import CompileResult
 from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 
-from gabalab.errors import GabalabError
+from gabalab.errors import WriteError
 from gabalab.provenance import versions
 from gabalab.storage import atomic, cache_folder, digest
 
 __all__ = ["compiled"]
 
 
-def compiled(function: Callable) -> Any:
+def compiled(function: Callable, **options: Any) -> Any:
     """`numba.njit` without the interpreter's lock. The function may use only what its own file defines."""
-    dispatcher: Any = numba.njit(nogil=True)(function)
+    dispatcher: Any = numba.njit(function, nogil=True, **options)
     dispatcher._cache = _Cache(function)
     return dispatcher
 
@@ -41,17 +42,17 @@ class _Cache(NullCache):
         self.name, self.source = function.__qualname__, Path(inspect.getfile(function)).read_bytes()
 
     def path(self, signature: tuple, context: Any) -> Path:
-        machine = sys.implementation.cache_tag, context.codegen().magic_tuple(), str(numba.config.BOUNDSCHECK)
+        machine = sys.implementation.cache_tag, context.codegen().magic_tuple(), os.environ.get("NUMBA_BOUNDSCHECK")
         return cache_folder("compiled") / digest(self.name, self.source, repr(signature), versions(), machine)
 
     def load_overload(self, signature: tuple, context: Any) -> CompileResult | None:
         try:
             parts = pickle.loads(gzip.decompress(self.path(signature, context).read_bytes()))
-        except (OSError, EOFError, zlib.error, GabalabError):
+        except (OSError, EOFError, zlib.error, WriteError):
             return None
         rtsys.initialize(context)
         return CompileResult._rebuild(context, *parts)
 
-    def save_overload(self, signature: tuple, result: CompileResult) -> None:
-        with suppress(OSError, GabalabError), atomic(self.path(signature, result.target_context)) as partial:
+    def save_overload(self, signature: tuple, result: Any) -> None:
+        with suppress(WriteError), atomic(self.path(signature, result.target_context)) as partial:
             partial.write_bytes(gzip.compress(dumps(result._reduce())))

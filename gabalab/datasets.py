@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike, NDArray
 from gabalab.arrays import read_idx, read_npy, read_npz
 from gabalab.errors import InputError, SetupError
 from gabalab.storage import atomic, cache_folder, sole_use, user_path
-from gabalab.units import whole
+from gabalab.units import checked_seed, whole
 
 __all__ = ["Images", "check_pixels", "load_images", "sample_images"]
 
@@ -84,7 +84,7 @@ class Images:
         if count is None:
             return self
         whole("images", count, 1, len(self))
-        order = np.random.default_rng(whole("seed", seed, 0)).permutation(len(self))
+        order = np.random.default_rng(checked_seed(seed)).permutation(len(self))
         turn = np.empty(len(self), np.int64)  # how many of its class come before it
         for label in np.unique(self.labels):
             members = np.flatnonzero(self.labels[order] == label)

@@ -18,6 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gabalab.errors import InputError, unknown
+from gabalab.storage import user_path
 
 __all__ = ["TextTable", "folded", "opened", "parse_table", "read_table"]
 
@@ -178,7 +179,7 @@ class TextTable:
 
 def read_table(path: str | Path, decimal: str | None = None) -> TextTable:
     """Read a UTF-8 table with a header. `decimal` is "." or ","; by default the numbers decide."""
-    path = Path(path).expanduser()
+    path = user_path(path)
     with opened(path, MOST_BYTES) as file:
         return parse_table(path, file.read(), decimal)
 

@@ -12,7 +12,18 @@ from brian2.units.fundamentalunits import Dimension
 
 from gabalab.errors import InputError
 
-__all__ = ["UNITS", "checked", "parse", "steps_in", "text", "unit_name", "usual_unit", "whole"]
+__all__ = [
+    "UNITS",
+    "checked",
+    "checked_seed",
+    "parse",
+    "single",
+    "steps_in",
+    "text",
+    "unit_name",
+    "usual_unit",
+    "whole",
+]
 
 # The first unit of each dimension is the one that files and messages use.
 UNITS: dict[str, Quantity] = {
@@ -54,7 +65,7 @@ def checked(name: str, value: object, like: object, sign: Sign = "any") -> Quant
     if hasattr(value, "dimensionality"):  # Brian2 would drop its unit quietly
         raise InputError(f"{name} must be {wanted}, with Brian2's units and not Neo's (the package quantities).")
     try:
-        quantity = Quantity(value, force_quantity=True)
+        quantity: Quantity = value if type(value) is Quantity else Quantity(value, force_quantity=True)
     except (TypeError, ValueError, brian2.DimensionMismatchError):
         raise InputError(f"{name} must be {wanted}, not {value!r}.") from None
     if not brian2.have_same_dimensions(quantity, like):
@@ -70,6 +81,19 @@ def checked(name: str, value: object, like: object, sign: Sign = "any") -> Quant
     return quantity
 
 
+def single(name: str, value: object, like: object, sign: Sign = "any") -> Quantity:
+    """`checked`, for what cannot be an array."""
+    quantity = checked(name, value, like, sign)
+    if quantity.ndim:
+        raise InputError(f"{name} must be one value, not a list of {quantity.size}.")
+    return quantity
+
+
+def checked_seed(seed: object) -> int:
+    """The widest range that every library and file in use can hold."""
+    return whole("seed", seed, 0, 2**32 - 1)
+
+
 def whole(name: str, value: object, least: int = 1, most: int | None = None) -> int:
     """`value`, provided that it is a whole number in range."""
     if not isinstance(value, Integral) or int(value) < least or (most is not None and int(value) > most):
@@ -80,9 +104,7 @@ def whole(name: str, value: object, least: int = 1, most: int | None = None) -> 
 
 def steps_in(name: str, duration: object, dt: Quantity) -> int:
     """The number of time steps in a duration, which must lie on the time grid."""
-    quantity = checked(name, duration, brian2.ms, "positive")
-    if quantity.ndim:
-        raise InputError(f"{name} must be one duration, not {quantity.size}.")
+    quantity = single(name, duration, brian2.ms, "positive")
     steps = float(quantity) / float(checked("dt", dt, brian2.ms, "positive"))
     if steps > MOST_STEPS:
         raise InputError(f"{name} must be at most {text(MOST_STEPS * dt)}, not {text(quantity)}.")

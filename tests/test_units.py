@@ -65,7 +65,7 @@ def test_a_duration_on_the_grid_has_its_exact_steps(steps, dt):
 
 @pytest.mark.parametrize(
     ("duration", "cause"),
-    [(0.25 * ms, "whole number"), (1e-9 * ms, "whole number"), ([1, 2] * ms, "one duration"), (1e305 * second, "most")],
+    [(0.25 * ms, "whole number"), (1e-9 * ms, "whole number"), ([1, 2] * ms, "one value"), (1e305 * second, "most")],
 )
 def test_a_duration_is_never_rounded(duration, cause):
     with pytest.raises(InputError, match=cause):

@@ -4,7 +4,7 @@ import numpy as np
 import scipy  # loads a submodule when it is first used
 from numpy.typing import ArrayLike, NDArray
 
-from gabalab.units import whole
+from gabalab.units import checked_seed, whole
 
 __all__ = ["STATISTICS", "Bootstrap"]
 
@@ -19,7 +19,7 @@ class Bootstrap:
     """
 
     def __init__(self, images: int, seed: int, resamples: int = 1000) -> None:
-        rng = np.random.default_rng(whole("seed", seed, 0))
+        rng = np.random.default_rng(checked_seed(seed))
         self.weights = np.ones((whole("resamples", resamples) + 1, whole("images", images)))
         for row in self.weights[1:]:
             row[:] = np.bincount(rng.integers(images, size=images), minlength=images)

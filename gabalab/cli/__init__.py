@@ -48,8 +48,9 @@ def redraw(results: Path, /) -> None:
     """
     from gabalab.protocols import load_results
     from gabalab.protocols.report import write_report
-    from gabalab.storage import sole_use
+    from gabalab.storage import sole_use, user_path
 
+    results = user_path(results)
     loaded = load_results(results)
     usual = (results if results.is_dir() else results.parent) / "results.nc"
     if results.is_file() and usual.exists() and not usual.samefile(results):

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from gabalab.cli.options import Many, Simulation, assignments, given, quantity
+from gabalab.cli.options import Many, Simulation, Stimulus, assignments, given, quantity
 from gabalab.errors import InputError, unknown
 
 __all__ = ["evaluate", "import_weights", "modify", "train"]
@@ -181,8 +181,7 @@ def evaluate(
     /,
     *,
     images: int | None = None,
-    rate: str = "25",
-    duration: str = "200",
+    stimulus: Stimulus = Stimulus(),
     control: str | None = None,
     as_json: Annotated[bool, Parameter(name="--json")] = False,
     simulation: Simulation = Simulation(),
@@ -195,10 +194,6 @@ def evaluate(
         A shipped name, such as fixed-rate-42, or a network file.
     images
         Use only the first so many test images.
-    rate
-        The input rate of a full pixel, in Hz.
-    duration
-        Of each presentation, in ms.
     control
         An ANN, such as ann-counts-42, to measure on the same spike counts.
     as_json
@@ -207,12 +202,6 @@ def evaluate(
     from gabalab.protocols import evaluation
 
     results = evaluation.evaluate(
-        network,
-        images=images,
-        rate=quantity("--rate", rate, "Hz"),
-        duration=quantity("--duration", duration, "ms"),
-        control=control,
-        **vars(simulation),
-        progress=True,
+        network, images=images, **stimulus.quantities(), control=control, **vars(simulation), progress=True
     )
     print(json.dumps(evaluation.summary(results)) if as_json else evaluation.table(results))

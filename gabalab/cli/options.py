@@ -9,7 +9,7 @@ from cyclopts import Parameter
 
 from gabalab.errors import InputError, unknown
 
-__all__ = ["Many", "Output", "Simulation", "assignments", "given", "quantities", "quantity"]
+__all__ = ["Many", "Output", "Simulation", "Stimulus", "assignments", "given", "quantities", "quantity"]
 
 Many = Annotated[list[str] | None, Parameter(consume_multiple=True)]
 
@@ -65,6 +65,26 @@ class Simulation:
     backend: str = "batch"
     precision: str | None = None
     jobs: int | None = None
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class Stimulus:
+    """How each image is shown.
+
+    Parameters
+    ----------
+    rate
+        The input rate of a full pixel, in Hz.
+    duration
+        Of each presentation, in ms.
+    """
+
+    rate: str = "25"
+    duration: str = "200"
+
+    def quantities(self) -> dict[str, Any]:
+        return {"rate": quantity("--rate", self.rate, "Hz"), "duration": quantity("--duration", self.duration, "ms")}
 
 
 def given(**options: object) -> dict[str, Any]:

@@ -1,33 +1,12 @@
 """The protocols that replay a frozen PING network."""
 
-from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated
 
 from cyclopts import Parameter
 
-from gabalab.cli.options import Many, Output, Simulation, given, quantities, quantity
+from gabalab.cli.options import Many, Output, Simulation, Stimulus, given, quantities, quantity
 
 __all__ = ["PROTOCOLS", "Stimulus"]
-
-
-@Parameter(name="*")
-@dataclass(frozen=True, kw_only=True)
-class Stimulus:
-    """How each image is shown.
-
-    Parameters
-    ----------
-    rate
-        The input rate of a full pixel, in Hz.
-    duration
-        Of each presentation, in ms.
-    """
-
-    rate: str = "25"
-    duration: str = "200"
-
-    def quantities(self) -> dict[str, Any]:
-        return {"rate": quantity("--rate", self.rate, "Hz"), "duration": quantity("--duration", self.duration, "ms")}
 
 
 def decision_time(

@@ -98,10 +98,12 @@ def shunt_precision(
     repeats
         Presentations of each angle to a noisy cell. Default: 200.
     """
+    from gabalab.storage import user_path
+
     keywords = circuit.keywords(quantum=quantum, repeats=20) | given(problem=problem, repeats=repeats)
     keywords |= {"loss": points / 100, "balanced": balanced, "columns": columns.keywords()}
     output.run("shunt_precision", **keywords, **vars(simulation))
-    print(json.loads((output.out.expanduser() / "summary.json").read_bytes())["answer"])
+    print(json.loads((user_path(output.out) / "summary.json").read_bytes())["answer"])
 
 
 def shunt_learning(

@@ -1,6 +1,5 @@
 """Users' own studies: sweeps, and the protocols that perturb a network or map its rhythm."""
 
-import gc
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,7 +7,7 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from gabalab.cli.options import Many, Output, Simulation, assignments, given, quantities, quantity
+from gabalab.cli.options import Many, Output, Simulation, Stimulus, assignments, given, quantities, quantity
 from gabalab.errors import InputError
 
 __all__ = ["PROTOCOLS", "plot", "sweep"]
@@ -55,7 +54,6 @@ def sweep(
     from gabalab import protocols
     from gabalab.protocols.sweeps.cost import in_words
 
-    gc.freeze()  # the collector would walk the libraries' objects again and again
     keywords = protocols.read_study(study) | given(data=data, backend=backend, precision=precision)
     options = given(out=out, overwrite=overwrite, jobs=jobs, scheduler=scheduler, progress=True)
     results = protocols.sweep(**keywords, dry_run=dry_run, **options)
@@ -143,8 +141,7 @@ def perturb(
     network: Many = None,
     experiment: Many = None,
     images: int | None = None,
-    rate: str = "25",
-    duration: str = "200",
+    stimulus: Stimulus = Stimulus(),
     quick: bool = False,
     simulation: Simulation = Simulation(),
 ) -> None:
@@ -159,18 +156,13 @@ def perturb(
         threshold, ampa-decay, gaba-decay and dt. Default: all.
     images
         Test images, drawn evenly from the digits. Default: 500.
-    rate
-        The input rate of a full pixel, in Hz.
-    duration
-        Of each presentation, in ms.
     quick
         The same study on 30 images.
     """
     output.run(
         "perturb",
         **({"images": 30} if quick else {}) | given(networks=network, experiments=experiment, images=images),
-        rate=quantity("--rate", rate, "Hz"),
-        duration=quantity("--duration", duration, "ms"),
+        **stimulus.quantities(),
         **vars(simulation),
     )
 

@@ -16,7 +16,7 @@ from gabalab.formats.phy import read_phy
 from gabalab.formats.roster import with_cells
 from gabalab.formats.selection import Selection
 from gabalab.formats.table import read_spike_tables
-from gabalab.storage import OVERWRITE, atomic
+from gabalab.storage import OVERWRITE, atomic, new_file, user_path
 
 __all__ = ["Selection", "check_output", "files_of", "read_activity", "read_block", "write_block"]
 
@@ -57,13 +57,13 @@ def files_of(source: object) -> list[tuple[str | None, Path]]:
     """Each file and its population, of a path, a list of them, or a dictionary of either. Objects have none."""
     groups = source.items() if isinstance(source, Mapping) else [(None, source)]
     files = [(name, path) for name, own in groups for path in (own if isinstance(own, list | tuple) else [own])]
-    paths = [(name, Path(path).expanduser()) for name, path in files if isinstance(path, str | Path)]
+    paths = [(name, user_path(path)) for name, path in files if isinstance(path, str | Path)]
     return [(name if name is None else str(name), path) for name, path in paths] if len(paths) == len(files) else []
 
 
 def read_block(path: str | Path) -> Block:
     """The Neo block that `write_block` wrote."""
-    path = Path(path).expanduser()
+    path = user_path(path)
     module = _format(path)
     with _reading(path):
         return module.read_block(path)
@@ -72,13 +72,13 @@ def read_block(path: str | Path) -> Block:
 def write_block(block: Block, path: str | Path, overwrite: bool = False) -> None:
     """Write a Neo block as NWB or NIX, whichever `path` ends in."""
     path = check_output(path, overwrite)
-    with atomic(path) as partial:
+    with new_file(path, overwrite), atomic(path) as partial:
         _format(path).write_block(block, partial)
 
 
 def check_output(path: str | Path, overwrite: bool) -> Path:
     """`path`, provided that a block can be written there."""
-    path = Path(path).expanduser()
+    path = user_path(path)
     _format(path)
     if path.is_dir() or (path.exists() and not overwrite):
         raise InputError(f"{path} already exists. {OVERWRITE}")

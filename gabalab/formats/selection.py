@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from brian2 import Quantity, ms
 
 from gabalab.errors import InputError, unknown
-from gabalab.units import checked, text, whole
+from gabalab.units import single, text, whole
 
 __all__ = ["POPULATION_KEYS", "Selection"]
 
@@ -29,13 +29,13 @@ class Selection:
 
     def __post_init__(self) -> None:
         for name, value in (("start", self.start), ("stop", self.stop)):
-            if value is not None and checked(name, value, ms).ndim:
-                raise InputError(f"{name} must be one time.")
+            if value is not None:
+                single(name, value, ms)
         if self.start is not None and self.stop is not None and self.stop <= self.start:
             raise InputError(f"stop must come after start, {text(self.start)}, not at {text(self.stop)}.")
         whole("channel", self.channel, 0)
-        if self.time_unit is not None and checked("time_unit", self.time_unit, ms, "positive").ndim:
-            raise InputError("time_unit must be one time.")
+        if self.time_unit is not None:
+            single("time_unit", self.time_unit, ms, "positive")
         if isinstance(self.columns, str) or not all(isinstance(name, str) and name for name in self.columns):
             raise InputError("columns must be a list of names, such as time_ms and cell.")
 

@@ -10,9 +10,9 @@ from gabalab.errors import InputError
 from gabalab.spikes import Spikes
 from gabalab.units import checked, steps_in, text, whole
 
-__all__ = ["MOST_SEED", "draw_spikes", "encode", "spike_probability"]
+__all__ = ["draw_spikes", "encode", "spike_probability"]
 
-MOST_SEED = 2**63 - 1  # and the most for a repeat or a position
+MOST_COUNTER = 2**63 - 1  # of a seed, a repeat or a position
 
 
 def encode(
@@ -41,7 +41,7 @@ def encode(
     """
     pixels = check_pixels(images)
     counters = [
-        [whole(name, n, 0, MOST_SEED) for n in _each_trial(name, value, len(pixels))]
+        [whole(name, n, 0, MOST_COUNTER) for n in _each_trial(name, value, len(pixels))]
         for name, value in {"seed": seed, "repeat": repeat, "position": position}.items()
     ]
     full = np.array(_each_trial("rate", spike_probability(rate, dt), len(pixels)))

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from gabalab.errors import InputError, unknown
 from gabalab.storage import digest
-from gabalab.units import Sign, checked, steps_in, text
+from gabalab.units import Sign, checked, single, steps_in, text
 
 __all__ = [
     "LOOP_OFF",
@@ -218,8 +218,7 @@ class PingNetwork:
         checked("dt", self.dt, ms, "positive")
         parameters = self.check_parameters({**self.model.parameters, **self.parameters})
         for name, value in parameters.items():
-            if value.ndim:
-                raise InputError(f"{name} must be one value, not {value.size}.")
+            single(name, value, value)
         object.__setattr__(self, "parameters", parameters)
         if set(self.weights) != set(PROJECTIONS) or any(np.ndim(w) != 2 for w in self.weights.values()):
             raise InputError(f"The weights must be the matrices {', '.join(PROJECTIONS)}.")

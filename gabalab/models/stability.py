@@ -78,8 +78,10 @@ def divergence(outcome: Outcome, count: int) -> list[str]:
     for name, values in outcome.state.items():
         if isinstance(values, np.ndarray) and values.dtype.kind == "f" and not name.endswith("lastspike"):
             numbers = np.asarray(values).reshape(count, -1)
-            largest = np.maximum(numbers.max(axis=1), -numbers.min(axis=1))
             limit = float(MOST_VOLTAGE) if name in ("exc.v", "inh.v") else np.inf
+            if -limit < numbers.min(initial=0) and numbers.max(initial=0) < limit:
+                continue
+            largest = np.maximum(numbers.max(axis=1), -numbers.min(axis=1))
             for point in np.flatnonzero(~(largest < limit)):
                 fault = f"passed {text(MOST_VOLTAGE)} in size" if np.isfinite(largest[point]) else "is not finite"
                 causes[point] = causes[point] or f"{name} {fault} at the end of a trial."

@@ -8,7 +8,7 @@ import numpy as np
 from brian2 import Network, SpikeGeneratorGroup, ms
 
 from gabalab.errors import InputError
-from gabalab.models.ping import PROJECTIONS, Cell, PingNetwork
+from gabalab.models.ping import PROJECTIONS, Cell, PingNetwork, weighted
 from gabalab.storage import digest
 
 __all__ = ["LUCK", "NEUTRAL", "OpenNetwork", "opened", "resized"]
@@ -56,7 +56,7 @@ def opened(network: PingNetwork) -> OpenNetwork:
                 f"Spikes cannot be dropped or added in {model.name!r}: {name} uses the sending cell's state."
             )
         factors = (f" * {GAINS[name]}" if name in GAINS else "") + ("" if source == "input" else _passed(source))
-        on_spike[name] = re.sub(r"\bw\b", f"(w{factors})", model.on_spike[name])
+        on_spike[name] = weighted(model.on_spike[name], f"(w{factors})")
     parameters = {**model.parameters, **NEUTRAL}
     model = replace(model, exc=_lucky(model.exc), inh=_lucky(model.inh), on_spike=on_spike, parameters=parameters)
     return OpenNetwork(network.weights, network.parameters, model, network.dt, network.name, network.history)

@@ -5,19 +5,19 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from brian2 import Quantity
+from brian2 import Hz, Quantity
 from numpy.typing import NDArray
 
 from gabalab.backends import Outcome, Recording, Trials, precision_for
 from gabalab.datasets import Images
 from gabalab.errors import InputError
 from gabalab.models import PingNetwork, encode
-from gabalab.models.encoder import MOST_SEED, spike_probability
+from gabalab.models.encoder import spike_probability
 from gabalab.models.readout import voltage_trace
 from gabalab.models.simulation import MOST_ENCODINGS, noise_index, simulator_for, trial_values
 from gabalab.models.stability import settled, watching
 from gabalab.spikes import Spikes
-from gabalab.units import steps_in, text, whole
+from gabalab.units import checked_seed, single, steps_in, text, whole
 
 __all__ = ["FIXED_RATE", "MOST_STEPS", "Preparation", "Replay", "presentation_steps"]
 
@@ -75,11 +75,10 @@ class Replay:
     precision: str | None = None
 
     def __post_init__(self) -> None:
-        if spike_probability(self.rate, self.network.dt).ndim:
-            raise InputError("rate must be one value.")
+        spike_probability(single("rate", self.rate, Hz), self.network.dt)
         presentation_steps("duration", self.duration, self.network.dt)
         whole("encodings", self.encodings, 1, MOST_ENCODINGS)
-        whole("seed", self.seed, 0, MOST_SEED)
+        checked_seed(self.seed)
         self.network.check_parameters(self.parameters)
         self.network.model.check_used(self.parameters)
         object.__setattr__(self, "precision", precision_for(self.backend, self.precision))

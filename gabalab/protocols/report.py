@@ -79,15 +79,16 @@ def write_report(results: xr.Dataset, folder: str | Path) -> Path:
         raise unknown("protocol with a report", protocol, REPORTS)
     with rc_context(STYLE):
         report: Report = import_module(REPORTS[protocol]).report(results)
-        clear_report(folder)
-        for picture in report.pictures:
-            _save(picture, folder)
     names = [picture.name for picture in report.pictures]
-    if report.csv is not None:
-        _write(folder / "results.csv", report.csv)
     provenance = {"figures": names, "settings": settings_of(results), "versions": json.loads(results.attrs["versions"])}
     summary = json.dumps(plain({"protocol": protocol, **report.summary, **provenance}), indent=1, allow_nan=False)
-    _write(folder / "summary.json", summary + "\n")
+    clear_report(folder)
+    _write(folder / "summary.json", summary + "\n")  # first, since it names the files that a later study clears
+    with rc_context(STYLE):
+        for picture in report.pictures:
+            _save(picture, folder)
+    if report.csv is not None:
+        _write(folder / "results.csv", report.csv)
     files = {name: content for name, content in FILES.items() if (folder / name).is_file()}
     pages = jinja2.Environment(loader=jinja2.PackageLoader("gabalab", "data"), autoescape=True)
     page = pages.get_template("report.html")

@@ -14,7 +14,7 @@ from brian2 import Quantity, ms, mV, nS, pF, siemens
 from numpy.typing import ArrayLike, NDArray
 
 from gabalab.errors import InputError
-from gabalab.units import Sign, checked, text, whole
+from gabalab.units import Sign, checked, single, text, whole
 
 __all__ = ["ShuntingCell", "check_quantities", "parameter"]
 
@@ -26,8 +26,8 @@ def parameter(default: Quantity | float, sign: Sign = "positive") -> Any:
 
 def check_quantities(owner: Any) -> None:
     for each in fields(owner):
-        if each.metadata and checked(each.name, getattr(owner, each.name), **each.metadata).ndim:
-            raise InputError(f"{each.name} must be one value, not several.")
+        if each.metadata:
+            single(each.name, getattr(owner, each.name), **each.metadata)
 
 
 @dataclass(frozen=True, eq=False)

@@ -189,7 +189,7 @@ def in_seconds(shown):
         ({"measures": ["os.system"]}, "Unknown measure"),
         ({"measures": [lambda shown: 0]}, "name of its own"),
         ({"measures": [in_seconds]}, "Every point failed.*returns ms, but has no unit"),
-        ({"seeds": [-1]}, "seeds"),
+        ({"seeds": [-1]}, "seed must be"),
     ],
 )
 def test_a_bad_study_is_refused_with_its_cause(run, study, cause):

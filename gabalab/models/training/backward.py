@@ -1,15 +1,18 @@
 """The compiled inner loops of training: the backward pass through the bins, and Adam."""
 
-import numba
+from functools import partial
+
 import numpy as np
 from numpy.typing import NDArray
 
+from gabalab.compiled import compiled
+
 __all__ = ["adam", "backward"]
 
-compiled = numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+fast = partial(compiled, fastmath=True, error_model="numpy")
 
 
-@compiled
+@fast
 def backward(
     traces: tuple[NDArray, ...],
     cell: tuple[NDArray, NDArray, NDArray, NDArray, NDArray],
@@ -66,7 +69,7 @@ def backward(
             last_given, stop = first, start
 
 
-@compiled
+@fast
 def adam(
     weights: NDArray, parts: NDArray, moments: NDArray, rows: tuple[int, int], update: int, step: float, tiny: float
 ) -> None:
@@ -85,7 +88,7 @@ def adam(
         parts[:, row] = 0
 
 
-@compiled
+@fast
 def _centre(source: NDArray, near: NDArray, wanted: NDArray, price: np.float32, cancelled: np.float32) -> None:
     total, weighted = np.float32(1e-20), np.float32(0)
     for cell in range(len(near)):
@@ -96,14 +99,14 @@ def _centre(source: NDArray, near: NDArray, wanted: NDArray, price: np.float32, 
         source[cell] = near[cell] * (wanted[cell] + offset)
 
 
-@compiled
+@fast
 def _add_scaled(into: NDArray, factor: np.float32, values: NDArray) -> None:
     if factor != 0:
         for cell in range(len(into)):
             into[cell] += factor * values[cell]
 
 
-@compiled
+@fast
 def _add_product(into: NDArray, factors: NDArray, values: NDArray) -> None:
     for cell in range(len(into)):
         into[cell] += factors[cell] * values[cell]

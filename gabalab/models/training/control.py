@@ -20,7 +20,7 @@ from gabalab.models.training.recipes import VARIABLE_RATES
 from gabalab.models.training.start import as_shipped
 from gabalab.provenance import code_hash, versions
 from gabalab.storage import digest
-from gabalab.units import whole
+from gabalab.units import checked_seed
 
 __all__ = ["CONTROL_RECIPES", "ControlRecipe", "train_control"]
 
@@ -61,7 +61,7 @@ def train_control(
     """Train an ANN on the images that `train` uses, and return it as it is after the last epoch."""
     from sklearn.neural_network import MLPClassifier  # slow to import
 
-    recipe, seed = chosen_recipe(recipe, CONTROL_RECIPES, epochs), whole("seed", seed, 0, 2**32 - 1)
+    recipe, seed = chosen_recipe(recipe, CONTROL_RECIPES, epochs), checked_seed(seed)
     images = chosen_images(images, data)
     training, validation = images.split()
     run = digest(recipe, seed, images, code_hash())

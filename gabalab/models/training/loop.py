@@ -30,7 +30,7 @@ from gabalab.models.training.recipes import RECIPES, Recipe
 from gabalab.models.training.start import as_shipped, continued, first_network
 from gabalab.provenance import code_hash, versions
 from gabalab.storage import OVERWRITE, digest, user_path
-from gabalab.units import whole
+from gabalab.units import checked_seed
 
 __all__ = ["train"]
 
@@ -66,7 +66,7 @@ def train(
     overwrite : whether to replace a file or a checkpoint that another run left at `out`
     """
     recipe, start = chosen_recipe(recipe, RECIPES, epochs), None if start is None else load_network(start)
-    seed, jobs = whole("seed", seed, 0, 2**63 - 1), core_count(jobs)
+    seed, jobs = checked_seed(seed), core_count(jobs)
     register((start or recipe).model)
     images = chosen_images(images, data)
     run = digest(recipe, start, seed, images, backend, code_hash())

@@ -135,6 +135,8 @@ def _duration(saved: Saved) -> Quantity:
 
 
 def _problem(saved: Saved, described: Mapping[str, Any]) -> Problem:
+    if described["kind"] in ("table", "fitted"):
+        raise InputError("Only studies of the built-in problems can be exported, not of a table or of your classifier.")
     if (key := ("problem", described["name"])) not in saved.kept:
         problem = load_problem(described["name"], described["patterns"], described["tests"], saved.data)
         if problem.describe() != described:
@@ -151,7 +153,7 @@ def _task(saved: Saved, problem: Problem, repeat: int = 0) -> Task:
 
 def _circuit(saved: Saved) -> tuple[Task, ShuntingCircuit]:
     task = _task(saved, _problem(saved, saved.settings["problem"]))
-    return task, ShuntingCircuit.from_classifier(task.model, _cell(saved), signed=task.signed)
+    return task, task.circuit(_cell(saved))
 
 
 def _sizes(circuit: ShuntingCircuit) -> dict[str, int]:

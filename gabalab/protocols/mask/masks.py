@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from gabalab.datasets import Images
 from gabalab.errors import InputError
-from gabalab.units import checked, whole
+from gabalab.units import checked, checked_seed, whole
 
 __all__ = ["check_retentions", "masked"]
 
@@ -19,7 +19,7 @@ def masked(images: Images, retentions: ArrayLike, masks: int = 1, seed: int = 0)
     retention is kept at every higher one, so that differences between retentions are paired.
     """
     shape, kept = (whole("masks", masks, 1, MOST_MASKS), *images.pixels.shape[1:]), check_retentions(retentions)
-    seed = whole("seed", seed, 0)
+    seed = checked_seed(seed)
     draws = np.array([np.random.default_rng([seed, index]).random(shape, np.float32) for index in images.indices])
     return np.greater.outer(kept, draws) & (images.pixels[:, None] > 0)
 

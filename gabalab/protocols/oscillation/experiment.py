@@ -23,7 +23,7 @@ from gabalab.protocols.results import Variable, dataset
 from gabalab.protocols.runner import Piece, Runner, stack
 from gabalab.protocols.study import Options, Study
 from gabalab.theory.period import ping_period
-from gabalab.units import Sign, checked, steps_in, text, usual_unit, whole
+from gabalab.units import Sign, checked_seed, single, steps_in, text, usual_unit, whole
 
 __all__ = ["DECAYS", "DRIVES", "VARIATIONS", "WAVEFORMS", "rhythm"]
 
@@ -94,7 +94,7 @@ def rhythm(
     asked = [waveforms] if isinstance(waveforms, str) else list(waveforms)
     for name in set(asked or [""]) - set(WAVEFORMS):
         raise unknown("waveform", name, WAVEFORMS)
-    shapes, seed = [name for name in WAVEFORMS if name in asked], whole("seed", seed, 0, 2**31 - 1)
+    shapes, seed = [name for name in WAVEFORMS if name in asked], checked_seed(seed)
     if (count := len(shapes) * len(strengths) * len(taus) * whole("repeats", repeats, 1, 1000)) > MOST_TRIALS:
         raise InputError(f"The map has {count:,} trials, and may have at most {MOST_TRIALS:,}.")
 
@@ -224,9 +224,9 @@ def rhythm(
 
 
 def _one(name: str, value: object, like: object, sign: Sign = "non-negative", most: Any = None) -> Quantity:
-    quantity = checked(name, value, like, sign)
-    if quantity.ndim or (most is not None and quantity > most):
-        raise InputError(f"{name} must be one value{'' if most is None else f' of at most {text(most)}'}, not {value}.")
+    quantity = single(name, value, like, sign)
+    if most is not None and quantity > most:
+        raise InputError(f"{name} must be at most {text(most)}, not {text(quantity)}.")
     return quantity
 
 

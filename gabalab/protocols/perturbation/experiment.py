@@ -23,10 +23,9 @@ from gabalab.protocols.results import Variable, dataset, describe
 from gabalab.protocols.runner import Measures, Piece, Runner
 from gabalab.protocols.study import Options, Study
 from gabalab.protocols.sweeps.bench import OK, STATUSES, Bench, layouts
-from gabalab.protocols.sweeps.design import MOST_SEED
 from gabalab.protocols.sweeps.measures import choose_measures
 from gabalab.protocols.sweeps.settings import Columns, default, rounded
-from gabalab.units import text, whole
+from gabalab.units import checked_seed, text
 
 __all__ = ["MEASURES", "perturb"]
 
@@ -59,7 +58,7 @@ def perturb(
     **options : `backend`, `precision`, `jobs`, `scheduler`, `out`, `overwrite` and `progress`; see `Study`
     """
     study, loaded = Study("perturb", **options), load_networks(networks)
-    names, seed = _chosen(experiments, loaded), whole("seed", seed, 0, MOST_SEED)
+    names, seed = _chosen(experiments, loaded), checked_seed(seed)
     shown = sample_images(images, data, seed)
     check_alike(loaded, shown)
     precision = Replay(loaded[0], rate, duration, backend=study.backend, precision=study.precision).precision

@@ -17,7 +17,7 @@ from gabalab.geometry import geometry_named, half_width
 from gabalab.models.rce import deskew
 from gabalab.models.rce.classifier import default_radius
 from gabalab.protocols.rce.hemisphere import LAYOUTS, draw
-from gabalab.storage import digest
+from gabalab.storage import digest, user_path
 from gabalab.tables import TextTable, read_table
 from gabalab.theory import Sample
 from gabalab.units import whole
@@ -144,7 +144,7 @@ def load_problems(
             problems.append(Problem(name, "layout", patterns or usual, tests))
         elif name in ("mnist", "mnist-pca"):
             problems.append(_images(name, patterns or IMAGES, tests, data))
-        elif Path(source).expanduser().is_file():
+        elif user_path(source).is_file():
             table, ignore = read_table(source, decimal), [ignore] if isinstance(ignore, str) else ignore
             arrays, classes = _table(table, label, ignore, drop_conflicts)
             columns: dict[str, object] = dict(zip(("label", "features"), table.roles(label, ignore), strict=True))

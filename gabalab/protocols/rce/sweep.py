@@ -17,7 +17,7 @@ from gabalab.protocols.rce.problems import Problem, Source, Split, load_problems
 from gabalab.protocols.results import Variable, dataset
 from gabalab.protocols.runner import Measures, Piece, Runner
 from gabalab.protocols.study import RunOptions, Study
-from gabalab.units import whole
+from gabalab.units import checked_seed, whole
 
 __all__ = [
     "COSTS",
@@ -65,7 +65,7 @@ class Sweep:
         """`options` holds the keywords of `Study` and of `load_problems`."""
         run = {name: value for name, value in options.items() if name in RunOptions.__annotations__}
         source = {name: value for name, value in options.items() if name not in run}
-        repeats, seed = whole("repeats", repeats, 1, MOST_REPEATS), whole("seed", seed, 0)
+        repeats, seed = whole("repeats", repeats, 1, MOST_REPEATS), checked_seed(seed)
         return cls(Study(protocol, simulates=False, **run), load_problems(sources, usual, **source), repeats, seed)
 
     def run(

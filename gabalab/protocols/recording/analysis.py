@@ -16,7 +16,7 @@ from gabalab.formats import Selection, files_of, read_activity
 from gabalab.protocols.recording.measures import Method, measure
 from gabalab.protocols.study import Study
 from gabalab.storage import digest
-from gabalab.units import checked, steps_in, text, whole
+from gabalab.units import checked, checked_seed, steps_in, text, whole
 
 __all__ = ["analyse"]
 
@@ -91,7 +91,7 @@ def analyse(
         raise InputError("smoothing and separation must each be one time of at most 1 s.")
     if prominence is not None:
         prominence = float(checked("prominence", prominence, 1.0, "positive"))
-    width, seed = steps_in("correlation_bin", correlation_bin, BIN * second), whole("seed", seed, 0)
+    width, seed = steps_in("correlation_bin", correlation_bin, BIN * second), checked_seed(seed)
 
     selection = Selection(start, stop, ignore_trials, lfp, channel, decimal, columns, time_unit, cells)
     activity, files = read_activity(source, selection), [path.resolve().name for _, path in files_of(source)]

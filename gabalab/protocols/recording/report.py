@@ -11,8 +11,17 @@ from gabalab.protocols.results import settings_of
 
 __all__ = ["report"]
 
-WHOLE = ("peak", "strength", "p_value", "lfp_peak", "e_to_i_lag", "volley_interval")
-THRESHOLDS = ("volley_smoothing", "volley_separation", "volley_prominence")
+WHOLE = {
+    "peak": "Rhythm (Hz)",
+    "strength": "Strength",
+    "p_value": "p",
+    "lfp_peak": "LFP peak (Hz)",
+    "e_to_i_lag": "E-to-I lag (ms)",
+    "volley_interval": "Volley interval (ms)",
+    "volley_smoothing": "Smoothing (ms)",
+    "volley_separation": "Separation (ms)",
+    "volley_prominence": "Prominence (spikes)",
+}
 # name in the summary: (heading, digits)
 COLUMNS = {
     "cells": ("Cells", 0),
@@ -36,7 +45,7 @@ def report(results: xr.Dataset) -> Report:
     populations = {str(name): _population(results, name) for name in results.population.values}
     duration = float((results.trial_stop - results.trial_start).sum())
     sizes = {f"{name}s": results.sizes[name] for name in ("cell", "trial", "volley")}
-    summary: dict[str, object] = {key(results[name]): results[name] for name in (*WHOLE, *THRESHOLDS, "spikes")}
+    summary: dict[str, object] = {key(results[name]): results[name] for name in (*WHOLE, "spikes")}
     summary |= {**sizes, "duration_s": duration, "populations": populations, "notes": settings["notes"]}
 
     low, high = settings["band"]
@@ -64,12 +73,12 @@ def report(results: xr.Dataset) -> Report:
         ),
         Picture("figure-cells", "The spread over cells, and over pairs within a population.", plot_cells(results)),
     ]
-    tables = [
+    rhythm, main = [
         Table(
             "Rhythm and volleys",
             "Volleys are those of the I cells if any fire, and otherwise of all cells.",
             ("Measure", "Value", "Meaning"),
-            [(key(results[n]), cell(results[n], 2), results[n].description) for n in (*WHOLE, *THRESHOLDS)],
+            [(words, cell(results[name], 2), results[name].description) for name, words in WHOLE.items()],
         ),
         Table(
             "Populations",
@@ -82,7 +91,7 @@ def report(results: xr.Dataset) -> Report:
             ],
         ),
     ]
-    return Report(f"Spikes in {settings['source']}", introduction, pictures, tables, summary)
+    return Report(f"Spikes in {settings['source']}", introduction, pictures, [rhythm], summary, main=main)
 
 
 def _population(results: xr.Dataset, name: str) -> dict[str, float]:

@@ -24,7 +24,7 @@ from gabalab.protocols.runner import Measures, Piece, Runner, stack
 from gabalab.protocols.shunt.task import Engine, Task, first_class, load_problem
 from gabalab.protocols.study import Options, Study
 from gabalab.spikes import Spikes
-from gabalab.units import steps_in, text, whole
+from gabalab.units import checked_seed, steps_in, text
 
 __all__ = ["CELL", "COUPLINGS", "cycle_measures", "gamma_rce"]
 
@@ -63,7 +63,7 @@ def gamma_rce(
     columns : a table's `label`, `ignore`, `decimal` and `drop_conflicts`; see `load_problems`
     **options : those of `Study`
     """
-    study, seed = Study("gamma-rce", **options), whole("seed", seed, 0)
+    study, seed = Study("gamma-rce", **options), checked_seed(seed)
     taus, factors = axis("decays", decays, ms, "positive"), axis("gains", gains, 1.0, "positive")
     loop, engine = Loop(strength=strength), Engine(backend=study.backend, precision=study.precision)
     cell.inhibition(checked_lambda0(lambda0))

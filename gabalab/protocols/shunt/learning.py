@@ -23,7 +23,7 @@ from gabalab.protocols.runner import Measures, Runner
 from gabalab.protocols.shunt.task import PROBLEMS, Task, load_problem
 from gabalab.protocols.study import RunOptions, Study
 from gabalab.theory.sample import nearest_rows
-from gabalab.units import steps_in, text, whole
+from gabalab.units import checked_seed, steps_in, text, whole
 
 __all__ = ["RULES", "SURVIVES", "compare", "local_rule", "shunt_learning"]
 
@@ -99,7 +99,7 @@ def shunt_learning(
             raise unknown("problem on the sphere", name, PROBLEMS)
     sources = [load_problem(name, patterns, tests, data) for name in dict.fromkeys(names)]
     study = Study("shunt-learning", simulates=False, **options)  # plasticity leaves no choice of backend
-    sweep = Sweep(study, sources, whole("repeats", repeats, 1, MOST_REPEATS), whole("seed", seed, 0))
+    sweep = Sweep(study, sources, whole("repeats", repeats, 1, MOST_REPEATS), checked_seed(seed))
     layouts = replace(sweep, problems=[load_problem(name, mapped, 1, None) for name in LAYOUTS])
     shared = {"cell": cell, "lambda0": lambda0, "duration": duration}
     limit = whole("epochs", epochs)

@@ -26,7 +26,7 @@ from gabalab.protocols.shunt.rates import DRIVES, REGIMES, SHUNTS, rate_curves
 from gabalab.protocols.shunt.task import Engine, Task, load_problem
 from gabalab.protocols.shunt.tolerance import FAULTS, answers
 from gabalab.protocols.study import Options, Study
-from gabalab.units import checked, steps_in, text, whole
+from gabalab.units import checked, checked_seed, steps_in, text, whole
 
 __all__ = ["shunt_precision"]
 
@@ -104,7 +104,7 @@ def shunt_precision(
     if own:
         lambda0 = own.model.lambda0
         own.circuit(cell)
-    r0, seed = theory.half_width(checked_lambda0(lambda0)), whole("seed", seed, 0)
+    r0, seed = theory.half_width(checked_lambda0(lambda0)), checked_seed(seed)
     steps_in("duration", duration, Population(cell, 1).dt)
     repeats, engine = whole("repeats", repeats, 2, 100_000), Engine(backend=study.backend, precision=study.precision)
     radii, noisy_radii = r0 * np.arange(1, 13) / 12, r0 * np.array(NOISY_RADII)

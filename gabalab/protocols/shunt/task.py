@@ -18,7 +18,7 @@ from gabalab.protocols.rce.hemisphere import LAYOUTS
 from gabalab.protocols.rce.problems import MOST_PATTERNS, Columns, Problem, Split, has_data, load_problems
 from gabalab.protocols.rce.sweep import checked_lambda0
 from gabalab.spikes import Spikes
-from gabalab.storage import digest
+from gabalab.storage import digest, user_path
 from gabalab.units import whole
 
 __all__ = ["PROBLEMS", "Engine", "Task", "first_class", "load_problem"]
@@ -44,7 +44,7 @@ def load_problem(
         raise InputError(f"The problem must be a name or the path of a table, not a {type(name).__name__}.")
     source = name or ("mnist" if has_data(data) else BUNDLED)
     name = str(source).lower()
-    if name not in PROBLEMS and not Path(source).expanduser().is_file():
+    if name not in PROBLEMS and not user_path(source).is_file():
         raise InputError(f"The problem {str(source)!r} is not {', '.join(PROBLEMS)} or a table's file.")
     if name in LAYOUTS or name not in PROBLEMS:
         return load_problems(source, LAYOUT_PATTERNS, patterns, tests, **columns)[0]

@@ -13,7 +13,7 @@ from gabalab.errors import InputError, unknown
 from gabalab.protocols.results import settings_of
 from gabalab.protocols.stream.examples import EXAMPLES
 from gabalab.protocols.stream.figures import CLASSES, stream_of
-from gabalab.storage import OVERWRITE, atomic
+from gabalab.storage import atomic, new_file, user_path
 from gabalab.units import whole
 
 __all__ = ["animate_stream"]
@@ -26,16 +26,14 @@ def animate_stream(
     results: xr.Dataset, path: str | Path, example: str = "steady", frames: int = 80, overwrite: bool = False
 ) -> None:
     """Show the digits arrive, the E and I cells fire, and the answer form."""
-    path = Path(path).expanduser()
+    path = user_path(path)
     if results.attrs["protocol"] != "streaming":
         raise InputError(f"An animation needs the results of streaming, not of {results.attrs['protocol']}.")
     if example not in EXAMPLES:
         raise unknown("example", example, EXAMPLES)
     if path.suffix.lower() != ".gif":
         raise InputError(f"{path} must end in .gif.")
-    if path.exists() and not overwrite:
-        raise InputError(f"{path} already exists. {OVERWRITE}")
-    with rc_context(STYLE), atomic(path) as partial:
+    with new_file(path, overwrite), rc_context(STYLE), atomic(path) as partial:
         animation = _animation(results, example, whole("frames", frames, 2, 500))
         animation.save(partial, PillowWriter(max(frames // SECONDS, 1)), dpi=100)
 

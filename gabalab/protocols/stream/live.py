@@ -18,11 +18,11 @@ from gabalab.backends.simulator import LAST_STEP
 from gabalab.datasets import check_pixels
 from gabalab.errors import InputError
 from gabalab.models import PingNetwork, load_network
-from gabalab.models.encoder import MOST_SEED, draw_spikes, spike_probability
+from gabalab.models.encoder import draw_spikes, spike_probability
 from gabalab.protocols.replay import MOST_STEPS, Preparation, presentation_steps
 from gabalab.protocols.stream.reading import RECORDING, Reading, read
 from gabalab.spikes import Spikes
-from gabalab.units import checked, text, whole
+from gabalab.units import checked, checked_seed, text
 
 __all__ = ["Stream", "stream_spikes"]
 
@@ -45,7 +45,7 @@ class Stream:
         backend: str = "batch",
         precision: str | None = None,
     ) -> None:
-        self.network, self.seed = load_network(network), whole("seed", seed, 0, MOST_SEED)
+        self.network, self.seed = load_network(network), checked_seed(seed)
         self.steps, self.digits = 0, 0
         self._preparation = Preparation(self.network, replace(RECORDING, state=True), backend, precision)
         self._state: Mapping[str, Quantity] = {}

@@ -13,12 +13,11 @@ from gabalab.models import PingNetwork
 from gabalab.models.encoder import spike_probability
 from gabalab.protocols.replay import presentation_steps
 from gabalab.protocols.sweeps.settings import Columns, numbers, rounded, unit_of
-from gabalab.units import steps_in, whole
+from gabalab.units import checked_seed, steps_in, whole
 
 __all__ = ["MOST_POINTS", "Design", "Span", "design"]
 
 MOST_POINTS = 10**6
-MOST_SEED = 2**32 - 1
 MOST_AXES = 20
 
 
@@ -78,7 +77,7 @@ def design(
 
     listed_seeds = seeds if isinstance(seeds, list | tuple | range | np.ndarray) else [seeds]
     whole("The number of seeds", len(listed_seeds), 1, MOST_POINTS)
-    checked_seeds = np.unique([whole("Each of the seeds", seed, 0, MOST_SEED) for seed in listed_seeds])
+    checked_seeds = np.unique([checked_seed(seed) for seed in listed_seeds])
     dimensions: dict[str, Columns] = {"seed": {"seed": checked_seeds.astype(float)}}
     dimensions |= {name: {name: np.unique(listed(name, values))} for name, values in tables["grid"].items()}
     if tables["paired"]:

@@ -43,9 +43,11 @@ def report(results: xr.Dataset) -> Report:
     counts = {status: int((table["status"] == status).sum()) for status in STATUSES}
     fixed = ", ".join(f"{name} = {value}" for name, value in settings["fixed"].items())
     introduction = (
-        f"{len(table):,} points, each on the same {settings['images']['count']:,} images with {settings['encodings']} "
-        f"encoding(s){f', at {fixed}' if fixed else ''}. {counts['diverged']:,} diverged and {counts['failed']:,} "
-        "failed; those have no values."
+        f"{len(table):,} points, each on the same {settings['images']['count']:,} images"
+        + f" in {settings['encodings']} encodings" * (settings["encodings"] > 1)
+        + f"{f', at {fixed}' if fixed else ''}."
+        + f" {counts['diverged']:,} diverged and {counts['failed']:,} failed; those have no values."
+        * (counts["ok"] < len(table))
     )
     estimates = {key(results[name]): table[key(results[name])] for name in settings["measures"]}
     summary = {
