@@ -20,6 +20,7 @@ def train(
     start: str | None = None,
     model: str | None = None,
     changes: Annotated[Many, Parameter(name="--set")] = None,
+    pace: str | None = None,
     exc: int | None = None,
     inh: int | None = None,
     seed: int = 42,
@@ -44,6 +45,8 @@ def train(
         The name of a registered model, such as your own from --import. Default: that of --start, else the recipe's.
     changes
         Parameters to change before training, such as tau_gaba=9ms.
+    pace
+        The rate in Hz near which the I cells, and so the rhythm, are held. Default: that of --start, else 70.
     exc
         E cells. Default: the recipe's.
     inh
@@ -70,9 +73,9 @@ def train(
     options = given(seed=seed, epochs=epochs, images=images, data=data, jobs=jobs, out=out, overwrite=overwrite)
     sizes, history = given(exc=exc, inh=inh), dict[str, Any]()
     if recipe in training.CONTROL_RECIPES:
-        if start or model or changes or sizes:
+        if start or model or changes or pace or sizes:
             raise InputError(
-                f"--start, --model, --set, --exc and --inh are for spiking networks, and {recipe} is an ANN."
+                f"--start, --model, --set, --pace, --exc and --inh are for spiking networks, and {recipe} is an ANN."
             )
         history |= training.train_control(recipe, **options, progress=True).history
     else:
@@ -81,10 +84,13 @@ def train(
         plan, earlier = training.RECIPES[recipe], None if start is None else _modified(start, model, None)
         cells = earlier.model if earlier else _model(model or plan.model.name)
         parameters = {**plan.parameters, **assignments("--set", changes, cells.parameters)}
-        plan = replace(plan, model=cells, parameters=parameters, **sizes)
+        plan = replace(plan, parameters=parameters, **sizes, **given(pace=pace and quantity("--pace", pace, "Hz")))
+        plan = plan if earlier else replace(plan, model=cells)
         history |= training.train(plan, start=earlier, backend=backend, **options, progress=True).history
     before = f", from {history['start']['validation_accuracy']:.2%} at the start" if start else ""
     print(f"{out}: {history['validation_accuracy']:.2%} on validation images{before}")
+    if recipe in training.RECIPES:
+        print(f"The model is {cells.name}. Its {history['paced']} cells were held near {history['pace_hz']:.0f} Hz.")
 
 
 def import_weights(
@@ -149,7 +155,8 @@ def modify(
     overwrite
         Replace a file that is already there.
     """
-    _save(_modified(network, model, changes), out, overwrite)
+    modified = _modified(network, model, changes)
+    _save(replace(modified, history={"weights_of": modified.name}), out, overwrite)  # its accuracies no longer hold
 
 
 def _modified(source: str, model: str | None, changes: list[str] | None) -> Any:
@@ -167,7 +174,8 @@ def _save(network: Any, out: Path, overwrite: bool) -> None:
     with new_file(user_path(out), overwrite):
         save_network(network, out)
     sizes = "{input} inputs, {exc} E cells, {inh} I cells, {out} classes".format(**network.sizes)
-    print(f"{out}: {sizes}; dt {text(network.dt)}, tau_gaba {text(network.parameters['tau_gaba'])}")
+    times = f"dt {text(network.dt)}, tau_gaba {text(network.parameters['tau_gaba'])}"
+    print(f"{out}: model {network.model.name}; {sizes}; {times}")
 
 
 def _model(name: str) -> Any:

@@ -3,13 +3,13 @@ from functools import partial
 
 import numpy as np
 import pytest
-from brian2 import ms, nA, nS
+from brian2 import Hz, ms, nA, nS
 from miniature import draw_images
 from numpy.testing import assert_allclose, assert_array_equal
 
 from gabalab.cli import main
 from gabalab.errors import InputError
-from gabalab.models import PING, Cell, load_network
+from gabalab.models import LOOP_OFF, PING, Cell, load_network
 from gabalab.models.training import Recipe, loop, train
 from gabalab.models.training.checkpoint import Checkpoint
 from gabalab.models.training.choices import chosen_images
@@ -95,6 +95,27 @@ def test_the_command_trains_on_from_a_file_under_the_parameters_that_it_sets(min
     network = load_network(tmp_path / "on.npz")
     assert (network.parameters["tau_gaba"], network.sizes) == (9 * ms, load_network(mini_file).sizes)
     assert "at the start" in capsys.readouterr().out
+
+
+def test_training_further_keeps_a_slower_rhythm_unless_given_a_pace(mini_network):
+    start, paced = mini_network.with_parameters({"tau_gaba": 14 * ms}), replace(BRIEF, epochs=1, pacing=1e-3, step_in=0.02)
+    run = partial(train, start=start, images=draw_images(360, seed=1), jobs=1)
+    before = measured(start).i_rate.item()
+    assert measured(run(paced)).i_rate == pytest.approx(before, rel=0.2)
+    assert measured(run(replace(paced, pace=3 * before * Hz))).i_rate > 1.4 * before
+
+
+def test_a_network_without_its_loop_cannot_be_paced_by_its_i_cells(mini_network):
+    with pytest.raises(InputError, match="Use loop-off"):
+        train(BRIEF, start=mini_network.with_parameters(LOOP_OFF), images=FEW)
+
+
+def test_a_modified_network_is_not_taken_for_a_finished_run(tmp_path):
+    out = tmp_path / "mine.npz"
+    train(BRIEF, images=FEW, jobs=1, out=out)
+    assert main(["modify", str(out), "--set", "tau_gaba=30ms", "--out", str(out), "--overwrite"]) == 0
+    with pytest.raises(InputError, match="this run did not make it"):
+        train(BRIEF, images=FEW, jobs=1, out=out)
 
 
 def test_a_part_of_the_images_is_validated_on_the_end_of_the_file(mini_data):

@@ -18,7 +18,7 @@ from gabalab.models.readout import credit, voltage_trace
 from gabalab.models.simulation import simulator_for
 from gabalab.models.training.backward import backward
 from gabalab.models.training.linearisation import linearise
-from gabalab.models.training.recipes import Recipe
+from gabalab.models.training.recipes import USUAL_PACE, Recipe
 from gabalab.spikes import Spikes
 from gabalab.units import steps_in
 
@@ -30,6 +30,7 @@ Weights = Mapping[str, NDArray[np.float32]]  # "w_in" in siemens, and "w_out"
 class Gradient:
     def __init__(self, network: PingNetwork, recipe: Recipe, backend: str, seed: int = 0) -> None:
         self.network, self.recipe, self.backend, self.seed = network, recipe, backend, seed
+        self.pace = float(USUAL_PACE if recipe.pace is None else recipe.pace)  # Hz
         self.steps = steps_in("duration", recipe.duration, network.dt)
         self.bin_steps = max(1, round(float(recipe.bin / network.dt)))
         cell = linearise(network, self.bin_steps)
@@ -52,6 +53,10 @@ class Gradient:
     def correct(self, weights: Weights, inputs: Spikes, labels: NDArray, index: NDArray | None = None) -> float:
         """How many of these trials the voltage readout gets right. `index` is from `noise_index`."""
         return float(credit(self._logits(self.plain.run(self._trials(weights, inputs, index), jobs=1)), labels).sum())
+
+    def paced_rate(self, weights: Weights, inputs: Spikes, index: NDArray | None = None) -> float:
+        """The mean firing rate of the paced population in these trials, in Hz."""
+        return float(self._paced_rates(self.traced.run(self._trials(weights, inputs, index), jobs=1)).mean())
 
     def add(
         self,
@@ -86,10 +91,13 @@ class Gradient:
 
     def _price(self, outcome: Outcome, rates: Quantity) -> NDArray[np.float32]:
         """Pull each trial towards the pace. One with weaker input than the strongest may stay below it."""
-        paced = outcome.spikes[self.recipe.paced]
-        excess = paced.totals / (paced.size * float(self.recipe.duration)) - float(self.recipe.pace)
+        excess = self._paced_rates(outcome) - self.pace
         excess = np.where(rates < self.recipe.rates.max(), excess.clip(0), excess)
         return (self.recipe.pacing * excess).astype(np.float32)
+
+    def _paced_rates(self, outcome: Outcome) -> NDArray:
+        paced = outcome.spikes[self.recipe.paced]
+        return paced.totals / (paced.size * float(self.recipe.duration))
 
     def _trials(self, weights: Weights, inputs: Spikes, index: NDArray | None) -> Trials:
         values = {

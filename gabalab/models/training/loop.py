@@ -37,6 +37,7 @@ __all__ = ["train"]
 SHARDS = 4  # of a batch. Each has its own gradient, so the order of summation does not depend on the cores.
 WARM_UP = 10  # updates
 CHECKPOINT_SECONDS = 15
+PACE_IMAGES = 200  # on which a network's own rate is measured
 UNITS = {"w_in": float(uS), "w_out": 1.0}  # the backends take SI units
 
 
@@ -59,7 +60,7 @@ def train(
     Parameters
     ----------
     recipe : a name in `RECIPES`, or your own
-    start : a network to train further, in place of fresh weights. It keeps its model, parameters and sizes.
+    start : a network to train further, in place of fresh weights. It keeps its model, parameters, sizes and rhythm.
     images : a number of the training file's images (default: all), or your own `Images`.
         A twelfth of them, from the end, is kept for validation.
     out : the network file to write. With one, an interrupted run resumes and gives the same network.
@@ -103,9 +104,23 @@ class _Trainer:
         self.network = (
             continued(recipe, start, images) if start else first_network(recipe, self.training, seed, classes)
         )
+        if recipe.paced == "inh" and not self.network.parameters["gain_ei"]:
+            raise InputError(f"The recipe {recipe.name} holds the I cells' rate, and the loop is off. Use loop-off.")
         self.gradient = Gradient(self.network, recipe, backend, seed)
+        if start and recipe.pace is None:  # or learning would seem to undo a change of the rhythm
+            self.gradient.pace = self._own_pace()
         self.parts = {name: np.zeros((SHARDS, *self.network.weights[name].shape), np.float32) for name in UNITS}
         self.batches = math.ceil(len(self.training) / recipe.batch)
+
+    def _own_pace(self) -> float:
+        images, recipe = self.training[:PACE_IMAGES], self.recipe
+        inputs = encode(images.pixels, recipe.rates.max(), recipe.duration, self.network.dt, seed=self.seed)
+        pace = self.gradient.paced_rate(_working(self.network.weights), inputs, noise_index(images.indices))
+        if not pace:
+            raise InputError(
+                f"The {recipe.paced} cells of {self.network.name} never fire, so there is no rate to keep. Give --pace."
+            )
+        return pace
 
     def start(self, run: str) -> Checkpoint:
         weights = _working(self.network.weights)
@@ -137,6 +152,8 @@ class _Trainer:
             "recipe": self.recipe.name,
             "seed": self.seed,
             "epochs": self.recipe.epochs,
+            "paced": self.recipe.paced,
+            "pace_hz": self.gradient.pace,
             "training_images": len(self.training),
             "validation_images": len(self.validation),
             "validation_by_epoch": state.accuracies,

@@ -9,10 +9,11 @@ from brian2 import Hz, Quantity, ms
 from gabalab.errors import unknown
 from gabalab.models.ping import LOOP_OFF, PING, Model
 from gabalab.models.slow_input import SLOW_INPUT
-from gabalab.units import checked, whole
+from gabalab.units import checked, single, whole
 
-__all__ = ["RECIPES", "VARIABLE_RATES", "Recipe"]
+__all__ = ["RECIPES", "USUAL_PACE", "VARIABLE_RATES", "Recipe"]
 
+USUAL_PACE = 70 * Hz
 VARIABLE_RATES = [0.5, 0.75, 1, 1.5, 2, 3, 5, 7.5, 10, 15, 25] * Hz
 
 
@@ -33,7 +34,8 @@ class Recipe:
     bin : the time step of the backward pass
     paced, pace, pacing : the population whose firing rate is held, that rate at the highest input rate, and
         the loss that each E spike earns for each Hz above it. An I cell fires about once a cycle, so its rate
-        holds the rhythm.
+        holds the rhythm. With no `pace`, fresh weights are held at `USUAL_PACE`, and a network that is trained
+        further keeps its own rate.
     """
 
     name: str
@@ -53,7 +55,7 @@ class Recipe:
     surrogate_width: float = 0.15
     bin: Quantity = field(default_factory=lambda: 1 * ms)
     paced: str = "inh"
-    pace: Quantity = field(default_factory=lambda: 70 * Hz)
+    pace: Quantity | None = None
     pacing: float = 6e-5
 
     def __post_init__(self) -> None:
@@ -64,7 +66,8 @@ class Recipe:
         for name in ("shrink", "pacing"):
             checked(name, getattr(self, name), 1.0, "non-negative")
         checked("bin", self.bin, ms, "positive")
-        checked("pace", self.pace, Hz, "positive")
+        if self.pace is not None:
+            single("pace", self.pace, Hz, "positive")
         object.__setattr__(self, "rates", checked("rates", self.rates, Hz, "positive").reshape(-1))
         if self.paced not in ("exc", "inh"):
             raise unknown("paced population", self.paced, ("exc", "inh"))

@@ -43,10 +43,11 @@ def first_network(recipe: Recipe, images: Images, seed: int, classes: int) -> Pi
 
 def continued(recipe: Recipe, start: PingNetwork, images: Images) -> PingNetwork:
     """A network that is to be trained further. It keeps its model and sizes, and takes the recipe's parameters."""
-    if recipe.model.name not in (start.model.name, *(usual.model.name for usual in RECIPES.values())):
+    usual = recipe.model.name in (each.model.name for each in RECIPES.values())
+    if recipe.model.name != start.model.name and not (usual and recipe.parameters.keys() <= start.parameters.keys()):
         raise InputError(
             f"{start.name} has the model {start.model.name!r}, and the recipe has {recipe.model.name!r}. "
-            "To change its model, start from network.with_model(model)."
+            "To change its model, pass --model, or start from network.with_model(model)."
         )
     images.check_fits(start.sizes["input"], start.sizes["out"])
     return start.with_parameters(recipe.parameters)
