@@ -1,6 +1,6 @@
 """The options that several commands share, and quantities as they are typed."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -9,7 +9,18 @@ from cyclopts import Parameter
 
 from gabalab.errors import InputError, unknown
 
-__all__ = ["Many", "Output", "Simulation", "Stimulus", "assignments", "given", "quantities", "quantity"]
+__all__ = [
+    "Many",
+    "Output",
+    "Simulation",
+    "Stimulus",
+    "assignments",
+    "given",
+    "listed",
+    "pairs",
+    "quantities",
+    "quantity",
+]
 
 Many = Annotated[list[str] | None, Parameter(consume_multiple=True)]
 
@@ -103,14 +114,29 @@ def quantity(option: str, written: str, unit: str) -> Any:
     return checked(option, number * UNITS[unit], UNITS[unit])
 
 
+def pairs(option: str, written: Sequence[str] | None) -> Iterator[tuple[str, str]]:
+    for name, sign, value in (entry.partition("=") for entry in written or ()):
+        if not sign:
+            raise InputError(
+                f"{option} takes NAME=VALUE, with no space round the sign and quotes round any other, not {name!r}."
+            )
+        yield name, value
+
+
+def listed(option: str, written: Sequence[str] | None) -> dict[str, list[str]]:
+    """The values of each NAME=VALUE,VALUE. A name may be repeated."""
+    values: dict[str, list[str]] = {}
+    for name, value in pairs(option, written):
+        values.setdefault(name, []).extend(value.split(","))
+    return values
+
+
 def assignments(option: str, written: Sequence[str] | None, like: Mapping[str, object]) -> dict[str, Any]:
     """Each NAME=VALUE, where the name is one of `like` and the value has its dimension."""
     from gabalab.units import parse
 
     values = {}
-    for name, sign, value in (entry.partition("=") for entry in written or ()):
-        if not sign:
-            raise InputError(f"{option} takes NAME=VALUE, with no space round the sign, not {name!r}.")
+    for name, value in pairs(option, written):
         if name not in like:
             raise unknown("parameter", name, like)
         values[name] = parse(name, value, like[name])

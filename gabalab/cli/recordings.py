@@ -4,7 +4,7 @@ import re
 import sys
 from pathlib import Path
 
-from gabalab.cli.options import Many, given, quantities, quantity
+from gabalab.cli.options import Many, given, listed, quantities, quantity
 from gabalab.errors import InputError
 
 __all__ = ["analyse", "animate", "export"]
@@ -165,11 +165,7 @@ def export(
     from gabalab.formats import check_output, write_block
     from gabalab.protocols import replay_trials
 
-    chosen: dict[str, list[str]] = {}
-    for name, sign, values in (entry.partition("=") for entry in at or ()):
-        if not sign:
-            raise InputError(f"--at takes AXIS=VALUE or AXIS=VALUE,VALUE, with no spaces, not {name!r}.")
-        chosen.setdefault(name, []).extend(values.split(","))
+    chosen = listed("--at", at)
     check_output(out, overwrite)
     options = given(record=[] if record == ["none"] else record, populations=population, networks=network, data=data)
     block = replay_trials(results, chosen, cells=cells, every=every, **options)

@@ -1,13 +1,23 @@
 """Users' own studies: sweeps, and the protocols that perturb a network or map its rhythm."""
 
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from gabalab.cli.options import Many, Output, Simulation, Stimulus, assignments, given, quantities, quantity
+from gabalab.cli.options import (
+    Many,
+    Output,
+    Simulation,
+    Stimulus,
+    assignments,
+    given,
+    listed,
+    pairs,
+    quantities,
+    quantity,
+)
 from gabalab.errors import InputError
 
 __all__ = ["PROTOCOLS", "plot", "sweep"]
@@ -77,10 +87,10 @@ def plot(
     up: str | None = None,
     at: Many = None,
     label: Many = None,
-    width: int = 85,
-    height: int | None = None,
+    width: float = 85,
+    height: float | None = None,
     columns: int | None = None,
-    font_size: int = 7,
+    font_size: float = 7,
     dpi: int = 600,
     overwrite: bool = False,
 ) -> None:
@@ -101,7 +111,7 @@ def plot(
     up
         A second parameter, as the y axis of a map.
     at
-        The values to keep, such as rate=25Hz network=mine. A name may be repeated.
+        The values to keep, such as: rate=5,25 network=mine. A bare number is in the result's unit.
     label
         Your words for a parameter, measure or network, such as 'b=Adaptation jump $b$'. Units are added.
     width
@@ -119,20 +129,10 @@ def plot(
     """
     from gabalab.protocols import sweep_figure
 
-    kept: dict[str, list[str]] = {}
-    for name, value in _pairs("--at", at):
-        kept.setdefault(name, []).append(value)
-    shown = given(measures=measure, by=by, up=up, at=kept, labels=dict(_pairs("--label", label)))
+    shown = given(measures=measure, by=by, up=up, at=listed("--at", at), labels=dict(pairs("--label", label)))
     size = given(width=width, height=height, columns=columns, font_size=font_size, dpi=dpi)
     sweep_figure(results, along, **shown, **size, out=out, overwrite=overwrite)
     print(*out, out[0].with_suffix(".csv"), out[0].with_suffix(".txt"), sep="\n")
-
-
-def _pairs(option: str, written: list[str] | None) -> Iterator[tuple[str, str]]:
-    for name, sign, value in (entry.partition("=") for entry in written or ()):
-        if not sign:
-            raise InputError(f"{option} takes NAME=VALUE, in quotes if it has spaces, not {name!r}.")
-        yield name, value
 
 
 def perturb(

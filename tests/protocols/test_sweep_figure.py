@@ -75,8 +75,14 @@ def test_the_files_have_the_width_the_words_and_the_numbers(results, tmp_path, m
     assert "Bars are 95% intervals" in (tmp_path / "f.txt").read_text()
     before = (tmp_path / "f.csv").read_bytes()
     assert main(shlex.split("plot . --along rate --by tau_gaba --out f.png")) == 1
-    assert "f.csv already exists" in capsys.readouterr().err
+    assert "would replace f.csv" in capsys.readouterr().err
     assert (tmp_path / "f.csv").read_bytes() == before
+    assert main(shlex.split("plot . --along rate --by tau_gaba --out f.svg")) == 1
+    assert "f.svg and f.csv and f.txt" in capsys.readouterr().err
+    assert main(shlex.split("plot . --along rate --by tau_gaba --out results.pdf --overwrite")) == 1
+    assert "results.csv belongs to the study" in capsys.readouterr().err
+    assert main(shlex.split("plot . --along tau_gaba --at rate=60 --width 85.5 --out g.svg")) == 0
+    assert "rate = 60 Hz" in (tmp_path / "g.txt").read_text()
 
 
 @pytest.mark.parametrize(

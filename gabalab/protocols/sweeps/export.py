@@ -14,13 +14,14 @@ from matplotlib.mathtext import MathTextParser
 
 from gabalab.analysis.plotting import STYLE
 from gabalab.errors import InputError, unknown
+from gabalab.protocols.folder import REPORT_FILES
 from gabalab.protocols.results import load_results, settings_of
 from gabalab.protocols.sweeps.figures import parameters
 from gabalab.protocols.sweeps.labels import labelled
 from gabalab.protocols.sweeps.report import as_csv
 from gabalab.protocols.sweeps.view import View
-from gabalab.storage import atomic, new_file, user_path
-from gabalab.units import UNITS, parse, text, whole
+from gabalab.storage import OVERWRITE, atomic, new_file, user_path
+from gabalab.units import UNITS, parse, single, text, whole
 
 __all__ = ["sweep_figure"]
 
@@ -51,10 +52,10 @@ def sweep_figure(
     up: str | None = None,
     at: Mapping[str, object] | None = None,
     labels: Mapping[str, str] | None = None,
-    width: int = 85,
-    height: int | None = None,
+    width: float = 85,
+    height: float | None = None,
     columns: int | None = None,
-    font_size: int = 7,
+    font_size: float = 7,
     dpi: int = 600,
     out: str | Path | Sequence[str | Path] = (),
     overwrite: bool = False,
@@ -78,20 +79,26 @@ def sweep_figure(
     for name, given in (labels or {}).items():
         _check_label(name, given)
     view = _view(labelled(_kept(results, at or {}), labels or {}), measures, along, by, up)
-    count, width = len(view.panels), whole("width, in mm,", width, 30, 500)
-    fitting = max(1, width // LEAST_PANEL[view.kind])
+    count, width = len(view.panels), _within("width, in mm,", width, 30, 500)
+    fitting = max(1, int(width // LEAST_PANEL[view.kind]))
     columns = -(-count // -(-count // fitting)) if columns is None else whole("columns", columns, 1, count)
     legends = 11 * bool(by) + 7 * (not up and view.results.sizes["network"] > 1)
     usual = round(-(-count // columns) * np.clip(0.75 * width / columns, 45, 55)) + legends
-    size = width * MM, (usual if height is None else whole("height, in mm,", height, 20, 500)) * MM
+    size = width * MM, (usual if height is None else _within("height, in mm,", height, 20, 500)) * MM
     chosen: dict[Any, Any] = {
-        "font.size": whole("font_size", font_size, 4, 30),
+        "font.size": _within("font_size", font_size, 4, 30),
         "savefig.dpi": whole("dpi", dpi, 50, 1200),
     }
     with rc_context(STYLE | PRINT | chosen):
         figure = view.draw(size, columns)
         _write(view, figure, [user_path(path) for path in ([out] if isinstance(out, str | Path) else out)], overwrite)
     return figure
+
+
+def _within(name: str, value: float, least: float, most: float) -> float:
+    if not least <= float(single(name, value, 1.0)) <= most:
+        raise InputError(f"{name} must be from {least} to {most}, not {value}.")
+    return value
 
 
 def _check_label(name: str, given: str) -> None:
@@ -120,7 +127,12 @@ def _kept(results: xr.Dataset, at: Mapping[str, object]) -> xr.Dataset:
                 found = values == written
             else:
                 unit = UNITS.get(units, 1.0)
-                distance = np.abs(values - float(parse(name, written, unit) / unit))
+                number = (
+                    parse(name, written, unit) / unit
+                    if written[-1:].isalpha() or "/" in written
+                    else parse(name, written, 1.0)
+                )
+                distance = np.abs(values - float(number))
                 found = (distance == distance.min()) & (distance <= 1e-5 * np.abs(values) * (name != "seed"))
             if not found.any():
                 listed = ", ".join(value if name == "network" else f"{value:.6g}" for value in np.unique(values)[:30])
@@ -170,8 +182,14 @@ def _write(view: View, figure: Figure, out: Sequence[Path], overwrite: bool) -> 
             raise InputError(f"A figure's file must end in one of {', '.join(FORMATS)}, and {path.name} does not.")
     texts = {".csv": as_csv(view.results, view.measures), ".txt": view.caption() + "\n"}
     beside = {path.with_suffix(suffix): content for path in out[:1] for suffix, content in texts.items()}
+    paths = dict.fromkeys([*out, *beside])
+    for path in paths:
+        if any(map(path.match, REPORT_FILES)) and path.with_name("results.nc").exists():
+            raise InputError(f"The name {path.name} belongs to the study in {path.parent}. Choose another --out.")
+    if not overwrite and (there := [str(path) for path in paths if path.exists()]):
+        raise InputError(f"This would replace {' and '.join(there)}. {OVERWRITE}")
     with ExitStack() as files:
-        for path in dict.fromkeys([*out, *beside]):
+        for path in paths:
             files.enter_context(new_file(path, overwrite))
         for path in out:
             figure.savefig(files.enter_context(atomic(path)), metadata=FORMATS[path.suffix.lower()])

@@ -86,7 +86,10 @@ class View:
             parts.append(
                 f"Colours show {self._named(self.by)}{f', for {count} of its {size} values' * (count < size)}."
             )
-        parts.append(f"Each point has the same {settings['images']['count']:,} images.")
+        if self.kind == "sample" and (others := [n for n in settings["dimensions"]["sample"] if n != self.along]):
+            parts.append(f"The points also differ in {', '.join(map(self._named, others))}.")
+        repeats = f", in {settings['encodings']} encodings" * (settings["encodings"] > 1)
+        parts.append(f"Each point has the same {settings['images']['count']:,} images{repeats}.")
         if self.averaged:
             rest = ["seeds" if dim == "seed" else self._named(dim) for dim in self.averaged]
             parts.append(f"Values are means over {', '.join(rest)}.")
