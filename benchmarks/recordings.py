@@ -63,6 +63,7 @@ def chance():
         "regular, independent cells": (100, lambda: synthetic.regular_cells(rng)),
         "volleys at random times": (100, lambda: synthetic.stray_volleys(rng, rng.uniform(5e-4, 1e-2))),
         "independent cells with a CV of 0.15": (100, lambda: synthetic.regular_cells(rng, 40, cv=0.15)),
+        "independent cells of one rate with a CV of 0.01": (100, lambda: synthetic.clocks(rng)),
     }
     for name, (count, draw) in cases.items():
         reported = sum(bool(analyse(synthetic.activity_of(*draw())).peak.notnull()) for _ in range(count))

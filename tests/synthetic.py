@@ -42,6 +42,12 @@ def regular_cells(rng, rate=20, seconds=5.0, cells=100, cv=0.5):
     return times.ravel(), np.repeat(np.arange(cells), times.shape[1])
 
 
+def clocks(rng, rate=40, seconds=5.0, cells=100, cv=0.01):
+    """Independent cells of one rate, which are so regular that they keep the phases that chance gave them."""
+    times, cell = regular_cells(rng, rate, seconds, cells, cv)
+    return times + rng.random(cells)[cell] / rate, cell
+
+
 def stepped(rng, seconds=5.0):
     """Poisson cells whose rate jumps from 5 to 25 Hz."""
     (times, cells), (more, others) = poisson(rng, 5, seconds), poisson(rng, 20, seconds / 2)

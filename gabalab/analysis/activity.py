@@ -48,6 +48,7 @@ class Activity:
     names, populations : text, shape (cells,)
     fields : one for each trial, or none
     notes : what the reader assumed or left out
+    lists_silent : whether the source names the cells that never fire too
     """
 
     times: NDArray[np.float64]
@@ -58,6 +59,7 @@ class Activity:
     populations: NDArray[np.str_]
     fields: tuple[Field, ...] = ()
     notes: tuple[str, ...] = ()
+    lists_silent: bool = True
 
     def __post_init__(self) -> None:
         if not len(self.names):

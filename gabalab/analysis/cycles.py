@@ -21,6 +21,7 @@ from gabalab.spikes import Spikes
 __all__ = ["Cycles", "lag", "volley_peaks", "volley_rule"]
 
 LONGEST_CYCLE = 1.5  # periods; a longer interval between volleys has missed one
+LONGEST_GAP = 10  # periods; a longer interval is a pause in the rhythm, and has no cycles
 PASSBAND = 1.3  # the LFP is filtered from the frequency divided by this to the frequency times this
 LEAST_FILTERED = 30  # bins
 CHANCE = 1e-6  # that Poisson firing fills one window as much as a volley with no rhythm must
@@ -76,22 +77,33 @@ def volley_peaks(activity: Activity, members: NDArray[np.bool_], rule: VolleyRul
 class Cycles:
     """`peaks` holds each trial's bins of phase 0, and `turns` the phase in the middle of every bin.
 
-    The phase is in cycles, and rises within a trial. It is NaN where there is no cycle.
+    The phase is in cycles, and rises within a trial. It is NaN where it is not known. Peaks that are over `pause`
+    bins apart have no cycle between them. `inferred` is the share of the peaks that stand for a missed volley.
     """
 
     peaks: Sequence[NDArray[np.int64]]
     turns: NDArray[np.float64]
+    pause: float = np.inf
+    inferred: float = np.nan
 
     @classmethod
     def of_volleys(cls, activity: Activity, peaks: Sequence[NDArray[np.float64]], frequency: float) -> "Cycles":
-        """The phase rises evenly from each volley to the next."""
-        turns = np.full(activity.edges[-1], np.nan)
+        """The phase rises evenly from each volley to the next, and is not known where one was missed.
+
+        The missed ones still get a peak: they are the weak ones, so participation would be too high without them.
+        """
+        turns, filled = np.full(activity.edges[-1], np.nan), []
         for (first, last), own in zip(pairwise(activity.edges), peaks, strict=True):
             if len(own) > 1:
                 phase = np.interp(np.arange(last - first), own, np.arange(len(own)), np.nan, np.nan)
                 missed = np.append(np.diff(own) * BIN * frequency > LONGEST_CYCLE, False)
                 turns[first:last] = np.where(missed[np.nan_to_num(phase).astype(int)] & (phase % 1 > 0), np.nan, phase)
-        return cls([np.rint(own).astype(np.int64) for own in peaks], turns)
+                periods = np.rint(np.diff(own) * BIN * frequency).clip(1)
+                count = np.append(0, np.where(periods > LONGEST_GAP, 1, periods).cumsum())
+                own = np.interp(np.arange(count[-1] + 1), count, own)
+            filled.append(np.rint(own).astype(np.int64))
+        inferred = 1 - sum(map(len, peaks)) / (sum(map(len, filled)) or np.nan)
+        return cls(filled, turns, LONGEST_GAP / frequency / BIN, inferred)
 
     @classmethod
     def of_field(cls, activity: Activity, field: NDArray, frequency: float) -> "Cycles":
@@ -122,13 +134,13 @@ class Cycles:
     def participation(self, activity: Activity, members: NDArray[np.bool_]) -> tuple[float, float]:
         """The share of the cells that fire in a cycle, and the share of those that fire more than once.
 
-        A cycle beside a missed volley is longer than a period, and is left out.
+        A cycle beside a pause is longer than a period, and is left out.
         """
         totals = np.zeros(3)
         for trial, peaks in enumerate(self.peaks):
             if len(peaks) > 2:
                 spikes, bounds = activity.spikes(members, trial), (peaks[:-1] + peaks[1:] + 1) // 2
-                known = np.isfinite(self.turns[activity.edges[trial] + bounds])
+                known = np.diff(peaks) <= self.pause
                 whole, kept = known[:-1] & known[1:], np.zeros(spikes.counts.shape[1], bool)
                 kept[bounds[0] : bounds[-1]] = whole.repeat(np.diff(bounds))
                 spikes = Spikes(spikes.counts * kept, spikes.cells[kept.repeat(spikes.counts[0])], spikes.size)

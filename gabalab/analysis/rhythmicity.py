@@ -28,6 +28,7 @@ WIDTHS = (0.0, 0.04, 0.08, 0.16)  # half-widths of the peaks that are sought, as
 SIDES = (0.25, 0.6)  # where the background lies, in the same terms
 HARMONICS = 3
 LEAST_CELLS, DRAWS = 10, 16  # for the spectrum of independent cells; fewer cells are taken as one signal
+LASTING = 6  # standard deviations that are allowed for cells that stay in step by chance
 SYNCHRONOUS = 4  # times the power of Poisson firing, which cells that are regular but independent do not reach
 LEAST_CYCLES = 3  # in a segment
 # A peak is a harmonic if the lower ones of its series have this score together, and this share of its power.
@@ -109,16 +110,21 @@ def find_rhythm(
 
 
 def independent_power(activity: Activity, members: NDArray[np.bool_], segments: Segments, seed: int) -> NDArray | None:
-    """The spectrum that these cells' count would have if they were independent: the sum of their own spectra.
+    """The spectrum that these cells' count could have if they were independent.
 
-    That is the mean spectrum when each cell's spikes count with a random sign, which is much faster to find.
+    On average it is the sum of their own spectra: the mean spectrum when each cell's spikes count with a random sign.
+    Very regular cells that are in step by chance stay so, which more segments do not average away. That shows as extra
+    variance over the signs, and is allowed for; less so among few cells, whose full synchrony it would hide.
     """
     own = members[activity.cells]
     bins, cells = activity.bins[own], activity.cells[own]
-    if np.count_nonzero(np.bincount(cells)) < LEAST_CELLS:
+    if (firing := np.count_nonzero(np.bincount(cells))) < LEAST_CELLS:
         return None
     signs = np.random.default_rng(seed).choice((-1.0, 1.0), (DRAWS, len(members)))
-    return np.mean([segments.power(np.bincount(bins, each[cells], activity.edges[-1])) for each in signs], axis=0)
+    powers = np.array([segments.power(np.bincount(bins, each[cells], activity.edges[-1])) for each in signs])
+    mean = powers.mean(axis=0)
+    lasting = np.sqrt((powers.var(axis=0) - mean**2 / len(segments.starts)).clip(0))
+    return mean + LASTING * (1 - LEAST_CELLS / firing) * lasting
 
 
 def volley_rhythm(

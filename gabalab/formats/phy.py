@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -42,7 +43,7 @@ def read_phy(folder: Path, selection: Selection) -> Activity:
     kept = (place >= 0)[clusters]
     labels = [populations.get(name, "unlabelled" if populations else UNLABELLED) for name in names]
     activity = Activity.of_session(samples[kept] / rate, place[clusters[kept]], None, names, labels, selection.window)
-    noise = len(found) - len(names)
+    activity, noise = replace(activity, lists_silent=False), len(found) - len(names)
     return activity.noting(f"Clusters that are labelled noise are left out: {noise}." * bool(noise))
 
 

@@ -1,5 +1,6 @@
 """The cells that a user says a recording has: their populations, and those that never fired."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -9,7 +10,7 @@ from gabalab.analysis.activity import Activity
 from gabalab.errors import InputError
 from gabalab.tables import folded
 
-__all__ = ["with_cells"]
+__all__ = ["only_firing", "with_cells"]
 
 MOST_CELLS = 10**6
 
@@ -40,4 +41,26 @@ def with_cells(activity: Activity, cells: Mapping[str, Sequence[int]]) -> Activi
             raise InputError(f"The recording has a cell {number}{of}, which is not in --cells. List every cell there.")
         moved.append(places[key])
     populations, names = map(np.array, zip(*roster, strict=True))
-    return replace(activity, cells=np.array(moved, np.int32)[activity.cells], names=names, populations=populations)
+    lacking = ", ".join(f"{n:,} of {name}" for name, n in Counter(np.delete(populations, moved).tolist()).items())
+    note = (
+        f"Cells in --cells that never fire in the recording: {lacking}. They count as silent, which lowers rates and "
+        "participation, so list only cells that were recorded."
+    )
+    placed = np.array(moved, np.int32)[activity.cells]
+    whole = replace(activity, cells=placed, names=names, populations=populations, lists_silent=True)
+    return whole.noting(note * bool(lacking))
+
+
+def only_firing(activity: Activity) -> Activity:
+    """Marked as a table that cannot name a silent cell, with a count of the numbers that its cells skip."""
+    names, skipped = activity.names, 0
+    if all(name.isdecimal() for name in names.tolist()):
+        shared = len(set(names)) == len(names)  # otherwise each population has numbers of its own
+        for own in [names] if shared else [names[activity.populations == p] for p in set(activity.populations)]:
+            numbers = set(map(int, own))
+            skipped += max(numbers) - min(numbers) + 1 - len(numbers)
+    return replace(activity, lists_silent=False).noting(
+        "A table lists only cells that fire, so rates and participation are too high if any never did. "
+        + f"The numbers of these {len(names):,} cells skip {skipped:,} others. " * bool(skipped)
+        + "Give all the recorded cells with --cells."
+    )

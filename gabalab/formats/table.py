@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from gabalab.analysis.activity import UNLABELLED, Activity, inferred_spans
 from gabalab.errors import InputError
+from gabalab.formats.roster import only_firing
 from gabalab.formats.selection import Selection
 from gabalab.formats.spike_columns import SpikeColumns, is_header
 from gabalab.tables import LONGEST_LABEL, TextTable, folded, opened, parse_table
@@ -29,6 +30,11 @@ Part = tuple[NDArray[np.float64], dict[str, pd.Categorical]]
 
 def read_spike_tables(files: Sequence[tuple[str | None, Path]], selection: Selection) -> Activity:
     """One recording, from tables that each hold other cells or trials. Each may be given its population."""
+    activity = _activity(files, selection)
+    return only_firing(activity) if selection.cells is None else activity
+
+
+def _activity(files: Sequence[tuple[str | None, Path]], selection: Selection) -> Activity:
     times, coded, notes = _joined(files, selection)
     names, cells = coded["cell"]
     populations = np.array(UNLABELLED)
@@ -73,8 +79,6 @@ def _joined(
     notes = [
         f"These columns are not used: {', '.join(sorted(unused))}." * bool(unused),
         f"Tables with no spikes: {empty}." * bool(empty),
-        "A table lists only cells that fire, so rates and participation are too high if any never did. Give all the "
-        "cells with --cells." * (selection.cells is None),
     ]
     return np.concatenate([times for times, _ in parts]), coded, notes
 

@@ -19,6 +19,7 @@ from gabalab.analysis import from_elephant
 from gabalab.cli import main
 from gabalab.errors import InputError
 from gabalab.protocols import analyse, load_results
+from gabalab.protocols.results import settings_of
 
 START, LAG = 1000.0, 0.004
 
@@ -119,8 +120,23 @@ def test_neither_missed_volleys_nor_bins_bias_the_measures_of_a_cycle():
     cycle, cells = np.nonzero(rng.random((220, 60)) < np.repeat([0.2, 1], [40, 20]))
     kept = (cells < 40) | (cycle % 7 > 0)
     found = analyse(segment((cycle[kept] + 0.5) / 110 + 2e-4 * rng.standard_normal(kept.sum()), cells[kept], 2.01))
-    assert_allclose(found.participation, [0.2, 1], atol=0.015)
+    assert_allclose(found.participation, [0.2, 6 / 7], atol=0.015)
+    assert float(found.missed_volleys) == pytest.approx(1 / 7, abs=0.01)
     assert float(found.ppc.mean()) == pytest.approx(np.exp(-((2 * np.pi * 110 * 2e-4) ** 2)), abs=0.005)
+
+
+def test_weak_cycles_count_in_participation_and_a_pause_does_not():
+    rng = np.random.default_rng(6)
+    fires = rng.random((200, 100)) < 0.15 * rng.lognormal(-0.5, 1, (200, 1))
+    cycle, cells = np.nonzero(fires)
+    times = (cycle + 0.5) / 40 + 1e-3 * rng.standard_normal(len(cells)) + 2 * (cycle >= 100)
+    assert float(analyse(synthetic.activity_of(times, cells, 7)).participation[0]) == pytest.approx(fires.mean(), 0.05)
+
+
+def test_clocks_that_are_in_step_by_chance_have_no_rhythm():
+    rng = np.random.default_rng(7)
+    activities = [synthetic.activity_of(*synthetic.clocks(rng, seconds=3), 3) for _ in range(8)]
+    assert np.isnan([analyse(activity).peak for activity in activities]).all()
 
 
 def test_the_command_joins_tables_and_counts_cells_that_never_fire(tmp_path, monkeypatch):
@@ -133,6 +149,7 @@ def test_the_command_joins_tables_and_counts_cells_that_never_fire(tmp_path, mon
     assert main(["analyse", *files, *options, str(tmp_path / "out")]) == 0
     found = load_results(tmp_path / "out")
     assert_allclose([found.peak, *found.participation], [1e4 / 253, 0.3, 1], rtol=0.01)
+    assert "never fire in the recording: 7 of E." in settings_of(found)["notes"][-1]
 
 
 def test_importing_elephant_leaves_the_warning_filters_alone(monkeypatch):
@@ -146,13 +163,14 @@ def test_importing_elephant_leaves_the_warning_filters_alone(monkeypatch):
 
 def test_the_command_writes_a_report_in_which_names_stay_text(tmp_path):
     times, cells = synthetic.poisson(np.random.default_rng(3), 10, 2, 10)
-    rows = "".join(f"{1e3 * time:.2f},{cell},<b>$x\n" for time, cell in zip(times, cells, strict=True))
+    rows = "".join(f"{1e3 * time:.2f},{2 * cell},<b>$x\n" for time, cell in zip(times, cells, strict=True))
     (tmp_path / "spikes.csv").write_text("time_ms,cell,population\n" + rows)
     command = ["analyse", str(tmp_path / "spikes.csv"), "--out", str(tmp_path / "out"), "--start", "0s", "--stop", "2s"]
     assert main(command) == 0
     summary = json.loads((tmp_path / "out" / "summary.json").read_text())
     assert (summary["peak_hz"], summary["volleys"]) == (None, 0)
-    assert "only cells that fire" in summary["notes"][0]
+    assert "these 10 cells skip 9 others" in summary["notes"][0]
+    assert summary["populations"]["<b>$x"]["silent_cells"] is None
     assert summary["populations"]["<b>$x"]["rate_hz"] == pytest.approx(len(times) / 20)
     assert "<b>" not in (tmp_path / "out" / "report.html").read_text()
     assert main([*command, "--seed", "1"]) == 1  # other results are there

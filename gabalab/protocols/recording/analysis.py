@@ -127,6 +127,7 @@ def analyse(
     settings = {
         "source": files[0] + f" and {len(files) - 1} more" * (len(files) > 1) if files else type(source).__name__,
         "data_hash": digest(activity),
+        "lists_silent": activity.lists_silent,
         "notes": list(activity.notes),
         **vars(method) | {name: text(value) for name, value in times.items()},
         "elephant": version("elephant"),

@@ -93,6 +93,9 @@ def measure(activity: Activity, method: Method) -> xr.Dataset:
         "p_value": Variable((), rhythm.p_value, "", "of the clearest peak, against surrogates"),
         "lfp_peak": Variable((), in_field.frequency, "Hz", "frequency of the LFP's rhythm, by the same test"),
         "volley_interval": Variable((), 1e3 * _median(intervals), "ms", "median interval between volleys"),
+        "missed_volleys": Variable(
+            (), cycles.inferred if cycles else np.nan, "", "share of the cycles whose volley is too weak or absent"
+        ),
         "volley_smoothing": Variable((), rule.smoothing / ms, "ms", "standard deviation of the Gaussian"),
         "volley_separation": Variable((), rule.separation / ms, "ms", "least time between volleys"),
         "volley_prominence": Variable((), prominence, "", "least prominence, in simultaneous spikes"),

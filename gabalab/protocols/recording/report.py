@@ -18,6 +18,7 @@ WHOLE = {
     "lfp_peak": "LFP peak (Hz)",
     "e_to_i_lag": "E-to-I lag (ms)",
     "volley_interval": "Volley interval (ms)",
+    "missed_volleys": "Missed volleys",
     "volley_smoothing": "Smoothing (ms)",
     "volley_separation": "Separation (ms)",
     "volley_prominence": "Prominence (spikes)",
@@ -43,10 +44,12 @@ COLUMNS = {
 def report(results: xr.Dataset) -> Report:
     settings, peak = settings_of(results), float(results.peak)
     populations = {str(name): _population(results, name) for name in results.population.values}
+    counted = "all the listed cells, silent or not" if settings["lists_silent"] else "only the cells that ever fire"
     duration = float((results.trial_stop - results.trial_start).sum())
     sizes = {f"{name}s": results.sizes[name] for name in ("cell", "trial", "volley")}
     summary: dict[str, object] = {key(results[name]): results[name] for name in (*WHOLE, "spikes")}
-    summary |= {**sizes, "duration_s": duration, "populations": populations, "notes": settings["notes"]}
+    summary |= {**sizes, "duration_s": duration, "populations": populations}
+    summary |= {"rate_and_participation_of": counted, "notes": settings["notes"]}
 
     low, high = settings["band"]
     verdict = f"They have no rhythm from {low:g} to {high:g} Hz that beats the surrogates."
@@ -82,16 +85,18 @@ def report(results: xr.Dataset) -> Report:
         ),
         Table(
             "Populations",
-            "Means over the cells that have a value. Silent cells count in the rate and participation. Coherence is "
+            f"Means over the cells that have a value. The rate and participation are of {counted}. Coherence is "
             "with the LFP, at the rhythm." + circular * (settings["cycles"] == "volleys"),
             ("Population", *(heading for heading, _ in COLUMNS.values())),
-            [
-                (name, *(cell(xr.Variable((), row[column]), digits) for column, (_, digits) in COLUMNS.items()))
-                for name, row in populations.items()
-            ],
+            [(name, *(_entry(row, column) for column in COLUMNS)) for name, row in populations.items()],
         ),
     ]
     return Report(f"Spikes in {settings['source']}", introduction, pictures, [rhythm], summary, main=main)
+
+
+def _entry(row: dict[str, float], column: str) -> str:
+    unknown = column == "silent_cells" and np.isnan(row[column])
+    return "unknown" if unknown else cell(xr.Variable((), row[column]), COLUMNS[column][1])
 
 
 def _population(results: xr.Dataset, name: str) -> dict[str, float]:
@@ -101,7 +106,9 @@ def _population(results: xr.Dataset, name: str) -> dict[str, float]:
     coherent = "coherence" in own and np.isfinite(peak)
     return {
         "cells": int(members.sum()),
-        "silent_cells": int((results.rate.values[members] == 0).sum()),
+        "silent_cells": int((results.rate.values[members] == 0).sum())
+        if settings_of(results)["lists_silent"]
+        else np.nan,
         **{key(results[n]): _mean(results[n].values[members]) for n in ("rate", "cv", "cv2", "lv", "fano", "ppc")},
         "correlation": _mean(pair_correlations(results, members)),
         "participation": float(own.participation),
