@@ -82,12 +82,12 @@ class Verdict:
         return max(self.errors, key=self.errors.__getitem__)
 
     def __str__(self) -> str:
-        causes = ", ".join(f"{cause} {_short(np.degrees(error))}" for cause, error in self.errors.items())
+        causes = ", ".join(f"{_short(np.degrees(error))} degrees through {why}" for why, error in self.errors.items())
         swamped = "Narrow cells are off by their whole half-width. " if self.swamped else ""
         return (
             f"Shunting is {'' if self.enough else 'not '}precise enough: edges are off by "
             f"{_short(np.degrees(self.error))} degrees, and {_short(np.degrees(self.tolerance))} is allowed. "
-            f"{swamped}The limit is {self.limit}.\nIn degrees: {causes}.\n"
+            f"{swamped}The limit is {self.limit}.\nEdges move by {causes}.\n"
             f"The data need {self.least / nS:.1f} to {self.most / nS:.1f} nS of inhibition, with the load G set to "
             f"{_short(100 * self.precision)}% or {self.bits} bits. A consistent cover alone needs "
             f"{_short(100 * self.cover_precision)}% or {self.cover_bits} bits."

@@ -80,7 +80,11 @@ def test_a_table_gets_the_classifier_of_rce_rules_and_its_limits_in_words(tmp_pa
     np.testing.assert_allclose(results.simulated_loss.sel(readout="alone", statistic="estimate")[::2], 0.03, atol=0.01)
     limit = json.loads((tmp_path / "out/summary.json").read_text())["needs"]["alone"]["mismatch_percent"]
     assert limit["low"] < limit["estimate"] < limit["high"]
-    assert f"at most {limit['estimate']:.2g}%" in capsys.readouterr().out
+    printed = " ".join(capsys.readouterr().out.split())
+    assert f"at most {limit['estimate']:.2g}%" in printed
+    # With 5 signed features, p.f = 0.5 and 1 give 20 nS x 5.5 / 6 and 20 nS, which these shunts just hold.
+    assert "The span is 51.11 to 56.67 nS" in printed
+    assert f"over the span, or {results.bits_limit[0, 0] + 4:.0f} from 0 nS" in printed
 
 
 def test_the_limit_of_a_fitted_pipeline_agrees_with_a_closed_form(smaller):
@@ -91,13 +95,15 @@ def test_the_limit_of_a_fitted_pipeline_agrees_with_a_closed_form(smaller):
     silencing = (1000 * circuit.code(model[0].transform(X[rows])) @ circuit.weights.T - 150) / 15  # nS
     own = circuit.labels == truth[:, None]
 
-    def accuracy(percent):
+    def right(percent):
         silent = norm.cdf(np.log(circuit.g_i / nS / silencing) / (percent / 100))
-        right = (1 - silent.prod(axis=1, where=own)) * silent.prod(axis=1, where=~own)
-        return np.mean(np.bincount(truth, right) / np.bincount(truth))
+        return (1 - silent.prod(axis=1, where=own)) * silent.prod(axis=1, where=~own)
 
-    assert results.faultless[0, 0] == pytest.approx(accuracy(1e-9))
-    assert accuracy(1e-9) - accuracy(results.mismatch_limit[0, 0].item()) == pytest.approx(0.05, abs=0.006)
+    def mean(values):
+        return np.mean(np.bincount(truth, values) / np.bincount(truth))
+
+    assert results.faultless[0, 0] == pytest.approx(mean(right(1e-9)))
+    assert mean(right(1e-9) * (1 - right(results.mismatch_limit[0, 0].item()))) == pytest.approx(0.05, abs=0.006)
     for message, held_out in {"needs held_out": None, "None of the held-out labels": (X, y + 5)}.items():
         with pytest.raises(InputError, match=message):
             shunt_precision(model, held_out=held_out)

@@ -16,6 +16,7 @@ from gabalab.analysis.outcomes import power_law
 from gabalab.analysis.plotting import COLOURS, LINES, MARKERS, log_axis, panels
 from gabalab.protocols.rce.hemisphere import to_disc
 from gabalab.protocols.rce.presentation import (
+    SPREAD,
     by_problem,
     introduce,
     legend,
@@ -153,8 +154,10 @@ def report(results: xr.Dataset) -> Report:
         "Double borders, confusion zones and coupling",
         introduce(results),
         list(_pictures(results)),
-        [*reference_table(results, references), _coupling_table(results), *_scaling_tables(results)],
+        [*reference_table(results, references), *_scaling_tables(results)],
         summary(results, names) | {"confusion_exponent": exponents},
+        main=_coupling_table(results),
+        intervals=SPREAD,
     )
 
 

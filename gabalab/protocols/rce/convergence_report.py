@@ -9,7 +9,7 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from gabalab.analysis.plotting import COLOURS, LINES, MARKERS, log_axis, panels
-from gabalab.protocols.rce.presentation import by_problem, introduce, legend, reference_table, spread, summary
+from gabalab.protocols.rce.presentation import SPREAD, by_problem, introduce, legend, reference_table, spread, summary
 from gabalab.protocols.report import Picture, Report, Table
 
 __all__ = ["plot_costs", "plot_errors_by_epoch", "plot_predictions", "report"]
@@ -65,6 +65,7 @@ def plot_predictions(results: xr.Dataset, figure: Figure | None = None) -> Figur
             axes.set(title=name * (count == "epochs"), ylabel=COUNTS[count], xlabel="lambda0 - 1")
             log_axis(axes, "x", x, (1,))
             log_axis(axes, "y", np.append(problem[count], problem[bound]), (1, 3) if count == "cells" else (1,))
+            axes.yaxis.set_major_formatter("{x:,.0f}")
     grid[0].plot([], [], "k.:", label="upper bound")
     legend(figure)
     return figure
@@ -109,9 +110,17 @@ def report(results: xr.Dataset) -> Report:
     ]
     names = [*COUNTS, *BOUNDS, "shrink_bound", "cell_bound", "accuracy", "r0", "gamma"]
     tables = [*reference_table(results, REFERENCES), *map(_table, (results.sel(problem=p) for p in results.problem))]
-    return Report(
-        "Convergence of commit-and-shrink learning", introduce(results), pictures, tables, summary(results, names)
-    )
+    title, numbers = "Convergence of commit-and-shrink learning", summary(results, names)
+    return Report(title, introduce(results), pictures, tables, numbers, main=_main(results), intervals=SPREAD)
+
+
+def _main(results: xr.Dataset) -> Table:
+    shown, rows = results.sel(lambda0=2, method="nearest").isel(order=0, remedy=0), []
+    for name in results.problem.values:
+        run = shown.sel(problem=name)
+        rows.append([name, *(spread(run[count], 0) for count in COUNTS), spread(run.accuracy, 1, True)])
+    note = f"With lambda0 = {shown.lambda0:g}, the {shown.order.item()} order and the rule '{shown.remedy.item()}'."
+    return Table("What learning costs", note, ["", *COUNTS.values(), "Winner-take-all"], rows)
 
 
 def _curves(problem: xr.Dataset) -> Iterator[tuple[xr.Dataset, dict[str, Any]]]:

@@ -13,6 +13,7 @@ from gabalab.protocols.report import Table
 from gabalab.protocols.results import settings_of
 
 __all__ = [
+    "SPREAD",
     "by_problem",
     "introduce",
     "introduce_circuit",
@@ -23,6 +24,7 @@ __all__ = [
     "summary",
 ]
 
+SPREAD = "Values are means over the repeats. Brackets give the least and the largest of them, not a 95% interval."
 REFERENCE_SIZES = {"name": "mnist", "patterns": 10_000, "tests": 10_000}
 
 
@@ -50,8 +52,8 @@ def introduce(results: xr.Dataset) -> str:
     columns = "".join(map(_columns, settings["problems"]))
     return (
         f"Training and test patterns: {sizes}. A layout is drawn afresh, and a table split afresh and standardised, in "
-        f"each of {settings['repeats']} repeats; images are learnt once, in file order. Figures show means, and "
-        "brackets the least and largest of the repeats. For a table, lambda0 = 2 stands for the default radius, and "
+        f"each of {settings['repeats']} repeats; images are learnt once, in file order. "
+        "For a table, lambda0 = 2 stands for the default radius, and "
         f"other values scale it as they scale the angle.{columns}"
     )
 

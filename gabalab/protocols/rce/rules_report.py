@@ -5,7 +5,7 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from gabalab.analysis.plotting import COLOURS, log_axis, panels
-from gabalab.protocols.rce.presentation import by_problem, introduce, legend, reference_table, spread, summary
+from gabalab.protocols.rce.presentation import SPREAD, by_problem, introduce, legend, reference_table, spread, summary
 from gabalab.protocols.report import Picture, Report, Table
 from gabalab.protocols.results import settings_of
 
@@ -44,6 +44,7 @@ def plot_rules(results: xr.Dataset, figure: Figure | None = None) -> Figure:
             if variable == "cells":
                 axes.axvline(problem.fewest_cells, color="k", linestyle=":", label="no cover by balls has fewer")
                 log_axis(axes, "x", np.append(repeats, problem.fewest_cells), (1, 3))
+                axes.set_xlim(*np.multiply(axes.get_xlim(), (1 / 1.3, 1.3)))  # room for the numbers of the end ticks
     legend(figure)
     return figure
 
@@ -85,7 +86,17 @@ def report(results: xr.Dataset) -> Report:
         *(_table(results.sel(problem=p, fraction=1.0)) for p in results.problem),
     ]
     names = [*TITLES, "share", "errors", "patterns", "fewest_cells"]
-    return Report("The RCE rules side by side", introduce(results), pictures, tables, summary(results, names))
+    title, numbers = "The RCE rules side by side", summary(results, names)
+    return Report(title, introduce(results), pictures, tables, numbers, main=_main(results), intervals=SPREAD)
+
+
+def _main(results: xr.Dataset) -> Table:
+    accuracy, names = results.accuracy.sel(fraction=1.0), results.problem.values.tolist()
+    rows = [
+        [rule, *(spread(accuracy.sel(rule=rule, problem=name), 1, True) for name in names)]
+        for rule in results.rule.values
+    ]
+    return Table("Accuracy", "On the test patterns, after learning all the training patterns.", ["Rule", *names], rows)
 
 
 def _table(problem: xr.Dataset) -> Table:

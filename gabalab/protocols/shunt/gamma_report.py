@@ -35,7 +35,10 @@ def plot_example(results: xr.Dataset, figure: Figure | None = None) -> Figure:
     grid[0].plot([], [], "o", color=COLOURS[0], label="prototype cells")
     classes = np.unique(labels)
     names = np.array(settings_of(results)["problem"].get("classes", range(classes.max() + 1)))
-    grid[0].set_yticks([places[labels == label].mean() for label in classes], names[classes])
+    middles, kept = [places[labels == label].mean() for label in classes], [0]
+    for k, middle in enumerate(middles):  # a small class beside another has no room for its name
+        kept += [k] * bool(middle - middles[kept[-1]] > len(labels) / 18)
+    grid[0].set_yticks(np.take(middles, kept), names[classes[kept]])
     grid[0].set(ylabel="Prototype cells, by class")
     legend(figure)
     return figure
@@ -109,17 +112,28 @@ def report(results: xr.Dataset) -> Report:
             plot_rhythm(results),
         ),
     ]
-    shares, rows = ["accuracy", "agreement", "tied", "alone", "confused", "unidentified", "vote"], []
-    for place in product(results.gain.values, results.decay.values, results.coupling.values):
-        one = results.sel(dict(zip(("gain", "decay", "coupling"), place, strict=True)))
-        numbers = [cell(one[name] if name == "accuracy" else one[name][0], 2, True) for name in shares]
-        rows.append([f"{place[0]:g}", f"{place[1]:g}", place[2], *numbers, *(cell(one[name][0]) for name in COSTS)])
-    header = ["Gain", "Decay (ms)", "Coupling", *map(str.capitalize, shares), *COSTS.values()]
+    shares = {name: name.capitalize() for name in ("accuracy", "agreement", "tied", "alone", "confused")}
     note = (
         "Agreement is with the ideal winner-take-all. Tied: two classes fire first in one step, and the lower one is "
-        "taken. Alone: only the right class fires in the cycle. Vote: the class with the most spikes in all."
+        "taken. Alone: only the right class fires in the cycle."
     )
+    shown = results.sel(gain=[gain], decay=[decay])
+    main = _table(shown, "The loop beside the uncoupled circuit", "", SHARES | {"time": COSTS["time"]})
+    others = {"unidentified": "Unidentified", "vote": "Vote"} | COSTS
+    tables = [
+        _table(results, "Decisions in all settings", note, shares),
+        _table(results, "Spikes in all settings", "Vote: the class with the most spikes in all is right.", others),
+    ]
     summary = {"gain": results.gain, "decay_ms": results.decay, "coupling": results.coupling, **statistics(results)}
-    return Report(
-        "A gamma cycle picks the winner", introduction, pictures, [Table("All settings", note, header, rows)], summary
-    )
+    title, intervals = "A gamma cycle picks the winner", "Brackets are 95% intervals, by bootstrap over test patterns."
+    return Report(title, introduction, pictures, tables, summary, main=main, intervals=intervals)
+
+
+def _table(results: xr.Dataset, title: str, note: str, columns: dict[str, str]) -> Table:
+    rows = []
+    for gain, decay, coupling in product(results.gain.values, results.decay.values, results.coupling.values):
+        one = results.sel(gain=gain, decay=decay, coupling=coupling)
+        values = {name: one[name] if name == "accuracy" else one[name][0] for name in columns}
+        numbers = [cell(value) if name in COSTS else cell(value, 2, True) for name, value in values.items()]
+        rows.append([f"{gain:g}", f"{decay:g}", coupling, *numbers])
+    return Table(title, note, ["Gain", "Decay (ms)", "Coupling", *columns.values()], rows)

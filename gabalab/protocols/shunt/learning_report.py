@@ -10,7 +10,7 @@ from matplotlib.ticker import PercentFormatter
 
 from gabalab.analysis.plotting import COLOURS, LINES, edges, log_axis, panels
 from gabalab.protocols.formatting import cell
-from gabalab.protocols.rce.presentation import by_problem, legend, spread, summary
+from gabalab.protocols.rce.presentation import SPREAD, by_problem, legend, spread, summary
 from gabalab.protocols.report import Picture, Report, Table
 from gabalab.protocols.results import settings_of
 from gabalab.protocols.shunt.learning import JUDGED, MAP_CAPACITY, MAP_EPOCHS, RULES, SURVIVES
@@ -73,7 +73,7 @@ def report(results: xr.Dataset) -> Report:
         "A spiking circuit commits a cell by Hebbian imprinting, and each spike against the teacher adds to a cell's "
         f"inhibition. The soft bound adds {settings['rate']:.0%} of the conductance that is left before the cell falls "
         "silent; the fixed step stays at the size of its first step. The exact shrink is the abstract 1982 rule. "
-        f"Training and test patterns: {sizes}. Brackets give the least and largest of {settings['repeats']} draws."
+        f"Training and test patterns: {sizes}. Each layout is drawn in {settings['repeats']} repeats."
     )
     pictures = [
         Picture(
@@ -105,7 +105,8 @@ def report(results: xr.Dataset) -> Report:
     boundary = Table("The predicted boundary", "The share of runs that survive.", ["", "Inside", "Outside"], rows)
     names = ["cells", "epochs", "errors", "consistent", "covered", "accuracy", "share"]
     numbers = summary(results, names) | {"map": {"layout": results.layout, **shares}}
-    return Report("Learning by local rules", introduction, pictures, [_table(results), boundary], numbers)
+    title, main = "Learning by local rules", _table(results)
+    return Report(title, introduction, pictures, [boundary], numbers, main=main, intervals=SPREAD)
 
 
 def _table(results: xr.Dataset) -> Table:

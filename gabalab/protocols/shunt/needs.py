@@ -64,18 +64,18 @@ def scorer(truth: NDArray, balanced: bool, seed: int) -> Scorer:
 
 
 def needs(runner: Runner, bench: Bench, loss: float, score: Scorer, engine: Engine) -> dict[str, Variable]:
-    """For each fault and readout, the level that costs `loss` of the accuracy, and what spikes lose there."""
+    """For each fault and readout, the level at which `loss` of the patterns are lost, and what spikes lose there."""
     pieces = [Piece(predicted, {"bench": bench, "fault": fault}, 1) for fault in LADDERS]
     found, limits = {}, {}
     for fault, part in zip(LADDERS, runner.run(pieces, len(pieces)), strict=True):
         levels, unit, meaning = LADDERS[fault]
-        accuracy = score(part["right"])  # resamples, the faultless level and the others, readouts
-        losses = accuracy[:, :1] - accuracy[:, 1:]
+        right = part["right"]
+        losses = score(_lost(right[:, :1], right[:, 1:]))  # resamples, levels, readouts
         ends = np.apply_along_axis(_limit, 1, losses, levels, loss, fault != "bits")
         limits[fault] = Bootstrap.interval(ends)
         found[f"{fault}_level"] = Variable((f"{fault}_level",), levels, unit, meaning)
         found[f"{fault}_loss"] = Variable(
-            ("statistic", f"{fault}_level", "readout"), Bootstrap.interval(losses), "", "of accuracy, by theory"
+            ("statistic", f"{fault}_level", "readout"), Bootstrap.interval(losses), "", "patterns lost, by theory"
         )
         found[f"{fault}_limit"] = Variable(("statistic", "readout"), limits[fault], unit, f"{meaning}, at the limit")
 
@@ -83,19 +83,21 @@ def needs(runner: Runner, bench: Bench, loss: float, score: Scorer, engine: Engi
     places = [(fault, j) for fault, j in product(LADDERS, (0, 1)) if np.isfinite(limits[fault][0, j])]
     points = [(None, 0), *((fault, limits[fault][0, j]) for fault, j in places)]
     pieces = [Piece(simulated, {"bench": bench, "fault": f, "level": x, "engine": engine}, 1) for f, x in points]
-    faultless, *faulty = (score(part["right"]) for part in runner.run(pieces, len(pieces)))
+    faultless, *faulty = (part["right"] for part in runner.run(pieces, len(pieces)))
     checks = np.full((len(STATISTICS), len(LADDERS), len(READOUTS)), np.nan)
-    for (fault, j), scores in zip(places, faulty, strict=True):
-        checks[:, list(LADDERS).index(fault), j] = Bootstrap.interval(faultless[:, j] - scores[:, j])
+    for (fault, j), shares in zip(places, faulty, strict=True):
+        checks[:, list(LADDERS).index(fault), j] = Bootstrap.interval(score(_lost(faultless, shares))[:, j])
+    span = bench.circuit.cell.inhibition([1 / np.cos(bench.r0), 1]) / nS
     both = ("statistic", "readout")
     return found | {
         "statistic": Variable(("statistic",), STATISTICS, "", "the estimate and its 95% interval"),
         "readout": Variable(("readout",), list(READOUTS), "", "; ".join(READOUTS.values())),
         "need": Variable(("need",), list(LADDERS), "", "the fault that is limited"),
-        "faultless": Variable(both, Bootstrap.interval(accuracy[:, 0]), "", "accuracy, by theory"),
-        "simulated_faultless": Variable(both, Bootstrap.interval(faultless), "", "accuracy, from spikes"),
+        "bits_span": Variable(("end",), span, "nS", "the least and the most conductance that the bits' levels cover"),
+        "faultless": Variable(both, Bootstrap.interval(score(right[:, 0])), "", "accuracy, by theory"),
+        "simulated_faultless": Variable(both, Bootstrap.interval(score(faultless)), "", "accuracy, from spikes"),
         "simulated_loss": Variable(
-            ("statistic", "need", "readout"), checks, "", "of accuracy from spikes, at the limit"
+            ("statistic", "need", "readout"), checks, "", "patterns lost by spikes, at the limit"
         ),
         "draws": Variable((), bench.draws, "", "of a random fault, behind the theory"),
     }
@@ -127,9 +129,11 @@ def simulated(bench: Bench, fault: str | None, level: float, engine: Engine) -> 
         draws = circuit.g_i[None]
     elif fault == "mismatch":
         draws = mismatched(circuit.g_i, level, ndtri(bench.luck(count, seed)))
+    elif fault == "bits":
+        draws = bench.faulty(fault, level).g_i[None]
     else:
         circuit = bench.faulty(fault, level)
-        draws = [circuit.g_i] * (count if circuit.noisy else 1)
+        draws = [circuit.g_i] * count
     right = np.zeros((len(bench.truth), len(READOUTS)))
     for k, g_i in enumerate(draws):
         trials: dict = {"values": {"G.g_i": g_i}, "seed": seed, "first_index": k * len(right), "jobs": 1}
@@ -137,6 +141,14 @@ def simulated(bench: Bench, fault: str | None, level: float, engine: Engine) -> 
         first = first_class(classes) == bench.truth
         right += np.column_stack([first & (np.count_nonzero(classes.per_cell(), axis=1) == 1), first, first * np.nan])
     return {"right": right / len(draws)}
+
+
+def _lost(faultless: NDArray, faulty: NDArray) -> NDArray:
+    """The chance that a right answer turns wrong.
+
+    Those that turn right are no credit: they can balance a large loss in the mean, while single circuits are far off.
+    """
+    return faultless * (1 - faulty)
 
 
 def _limit(losses: NDArray, levels: NDArray, loss: float, continuous: bool) -> float:

@@ -84,8 +84,8 @@ def shunt_precision(
     problem : "mnist", "mnist-5k", "mnist-pca", "ring", "sinusoid" or the path of a table; see `load_problem`.
         Or your own fitted `RCEClassifier`, alone or at the end of a pipeline, which brings its own lambda0.
     held_out : for your own classifier, patterns that it has not seen and their labels. All are shown.
-    loss : the share of accuracy that a fault may cost on average; 0.01 is one percentage point
-    balanced : whether that accuracy weights each class alike
+    loss : the share of the patterns whose right answer a fault may spoil, on average; 0.01 is one percentage point
+    balanced : whether that share weights each class alike
     cell : the membrane and synapses. Edges are measured with one compartment and with two.
     duration : of a presentation to the circuit
     patterns, tests : the most training and test patterns

@@ -11,7 +11,7 @@ from gabalab.protocols.formatting import cell, key
 from gabalab.protocols.rce.presentation import introduce_circuit, legend
 from gabalab.protocols.report import Picture, Report, Table
 from gabalab.protocols.results import settings_of
-from gabalab.protocols.shunt.answer import classifier_text, limit_text, points
+from gabalab.protocols.shunt.answer import CAUTION, classifier_text, limit_text, points, span_text, whole_bits
 from gabalab.protocols.shunt.needs import LADDERS
 from gabalab.protocols.shunt.tolerance import FAULTS, READOUTS
 
@@ -106,7 +106,7 @@ def plot_rates(results: xr.Dataset, figure: Figure | None = None) -> Figure:
 
 
 def plot_needs(results: xr.Dataset, figure: Figure | None = None) -> Figure:
-    """The loss of accuracy against each fault, near the level at which it passes what is allowed."""
+    """The right answers that are lost against each fault, near the level at which they pass what is allowed."""
     figure, grid = panels(figure, 1, len(LADDERS), 3.7, sharey=True)
     allowed = 100 * settings_of(results)["loss"]
     for axes, fault in zip(grid, LADDERS, strict=True):
@@ -119,14 +119,14 @@ def plot_needs(results: xr.Dataset, figure: Figure | None = None) -> Figure:
             if readout != "winner":
                 axes.plot(limit, lost, MARKERS[k], color=COLOURS[k], mec="k", ms=8 - 3 * k, label=f"{title}: spikes")
         axes.axhline(allowed, color="grey", linewidth=0.8, label="the loss allowed")
-        axes.set(xlabel=_fault_label(fault), ylim=(-3 * allowed, min(10 * allowed, 100)))
+        axes.set(xlabel=_fault_label(fault), ylim=(-0.3 * allowed, min(10 * allowed, 100)))
         if fault == "bits":
             axes.set(xlim=(-0.3, limits.max() + 3))
             axes.locator_params("x", integer=True)
         else:
             log_axis(axes, "x", [limits[0].min() / 20, limits[0].max() * 20], (1,))
             axes.locator_params("x", numticks=5)
-    grid[0].set(ylabel="Loss of accuracy (percentage points)")
+    grid[0].set(ylabel="Right answers lost (percentage points)")
     legend(figure, bands=True)
     return figure
 
@@ -166,7 +166,7 @@ def report(results: xr.Dataset) -> Report:
         ),
         Picture(
             "figure-5-needs",
-            "Figure 5. What each fault costs against the faultless circuit, by theory: the mean of "
+            "Figure 5. The right answers that each fault spoils, by theory: the mean of "
             f"{results.draws.item():,} draws of the error or the quanta. Marks are the spiking circuit at each limit, "
             "in fresh draws. Bands and bars are 95% intervals by bootstrap over the held-out patterns. "
             "Larger losses lie off the axis.",
@@ -179,6 +179,7 @@ def report(results: xr.Dataset) -> Report:
         "answer": results.answer,
         "accuracy": _interval(results.accuracy),
         "needs": {readout: _needs(results.sel(readout=readout)) for readout in READOUTS},
+        "bits_span_ns": results.bits_span,
         "classes": {"name": results.category, "tests": results.class_tests, "accuracy": results.class_accuracy},
         "prototypes": {key(results[name]).removeprefix("cell_"): results[name] for name in PROTOTYPES},
         "verdict": (verdict := results.verdict.item() if "verdict" in results else None),
@@ -195,7 +196,10 @@ def report(results: xr.Dataset) -> Report:
         "rates": {name: results[name] for name in ("regime", "shunt", "onset", "slope")},
     }
     classifier = classifier_text(results, settings["loss"], settings["balanced"])
-    introduction = f"{introduce_circuit(results, results.cells.item())} {classifier} {verdict or ''}"
+    introduction = f"{introduce_circuit(results, results.cells.item())} {classifier}"
+    if verdict:
+        introduction += f" A second test asks whether quanta of {results.quantum[0]:g} nS hold the edges in place. "
+        introduction += verdict.rpartition("\n")[0]  # its last line, on the range of inhibition, is given above
     tables = [_fault_table(results), _noise_table(results), _rate_table(results)]
     return Report(
         "The precision of shunting inhibition", introduction, pictures, tables, summary, main=_needs_table(results)
@@ -217,7 +221,7 @@ def _needs(one: xr.Dataset) -> dict[str, object]:
         found[name] = _interval(one[f"{fault}_limit"]) | {
             "simulated_loss": _interval(one.simulated_loss.sel(need=fault))
         }
-    return found
+    return found | {"bits_from_zero": _interval(whole_bits(one))}
 
 
 def _needs_table(results: xr.Dataset) -> Table:
@@ -226,11 +230,12 @@ def _needs_table(results: xr.Dataset) -> Table:
         one = results.sel(readout=readout)
         if one[f"{fault}_limit"][0].notnull():
             faultless = [cell(one[name][0], 1, True) for name in ("faultless", "simulated_faultless")]
-            rows.append([title, *faultless, limit_text(one, fault), cell(100 * one.simulated_loss.sel(need=fault))])
+            row = [title, *faultless, limit_text(one, fault), cell(100 * one.simulated_loss.sel(need=fault))]
+            rows.append(["not simulated" if entry == "none" else entry for entry in row])
     note = (
-        f"The limit keeps the mean loss within {points(settings_of(results)['loss'])}, by theory; the last "
-        "column is what the spiking circuit loses there. Brackets are "
-        "95% intervals over the held-out patterns, for this one fit. No cell computes the ideal winner."
+        f"The limit keeps the mean loss within {points(settings_of(results)['loss'])}; the last "
+        "column is what the spiking circuit loses there. "
+        f"{span_text(results)} {CAUTION} No cell computes the ideal winner."
     )
     return Table("What the shunts need", note, ["Readout", "No fault", "From spikes", "Limit", "Points lost"], rows)
 

@@ -43,7 +43,9 @@ def answers(
     """How the circuit does at one level of one fault. `abstract` has the classifier's responses."""
     duration = level * ms if fault == "time" else duration
     faulty = with_fault(circuit, fault, level, r0, duration, seed)
-    classes = faulty.spikes(patterns, duration, seed=seed, jobs=1, **engine)["H"]
+    built = faulty if faulty.noisy else circuit  # the other faults are only values, and share one compiled circuit
+    values = {"G.g_i": faulty.g_i, "E_I": faulty.cell.E_I}
+    classes = built.spikes(patterns, duration, values=values, seed=seed, jobs=1, **engine)["H"]
     active, labels = classes.per_cell() > 0, np.arange(len(circuit.classes))
     found = {
         "share": outcome_shares(active, labels, truth),
