@@ -6,11 +6,13 @@ pattern exactly on the edge, so a pattern within `GUARD` of the edge counts as o
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.spatial.distance import cdist
 
+from gabalab.compiled import compiled
 from gabalab.errors import InputError, unknown
 
 __all__ = ["GEOMETRIES", "GUARD", "Field", "Geometry", "blocks", "geometry_named", "half_width"]
@@ -169,15 +171,12 @@ class Balls(Geometry):
         moved = centres - origin
         lengths = np.vecdot(moved, moved)
         moved *= -2
+        reach = radii[:, 0].astype(float)
 
         def field(patterns: NDArray) -> NDArray:
             shifted = patterns - origin
-            total = np.vecdot(shifted, shifted)[:, None] + lengths
-            squares = shifted @ moved.T
-            squares += total
-            total *= 8 * GUARD
-            doubtful = np.abs(squares - radii.T**2) <= total
-            depths = np.subtract(radii.T, np.sqrt(np.abs(squares, out=squares), out=squares), out=squares)
+            depths = shifted @ moved.T
+            doubtful = _into_depths(depths, np.vecdot(shifted, shifted), lengths, reach)
             for rows, cells, exact in self._depths(patterns, centres, radii, doubtful):
                 depths[rows, cells] = exact
             return depths
@@ -190,6 +189,20 @@ class Balls(Geometry):
     def drive_scale(self, radii: NDArray) -> float:
         finite = radii[np.isfinite(radii)]
         return float(np.median(finite)) if finite.size else 1.0
+
+
+@partial(compiled, error_model="numpy")
+def _into_depths(products: NDArray, own: NDArray, lengths: NDArray, radii: NDArray) -> NDArray[np.bool_]:
+    """Turn each -2 p.c into radius less distance, in one pass. Returns where rounding could decide the sign."""
+    doubtful = np.empty(products.shape, np.bool_)
+    for row in range(len(products)):
+        values, near = products[row], doubtful[row]
+        for cell in range(len(values)):
+            total = own[row] + lengths[cell]
+            square = values[cell] + total
+            near[cell] = abs(square - radii[cell] * radii[cell]) <= total * (8 * GUARD)
+            values[cell] = radii[cell] - np.sqrt(abs(square))
+    return doubtful
 
 
 class Boxes(Geometry):
