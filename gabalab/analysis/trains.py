@@ -56,8 +56,13 @@ def _binned(trains: Sequence[SpikeTrain], dt: Quantity) -> tuple[list[NDArray[np
     if not len(trains) or not all(isinstance(train, SpikeTrain) for train in trains):
         raise InputError("A trial must be a list of Neo spike trains, at least one.")
 
+    steps_a_unit: dict[str, float] = {}
+
     def in_steps(times: pq.Quantity) -> NDArray[np.float64]:
-        return times.magnitude.astype(float) * (float(times.units.simplified) / float(dt))
+        unit = times.dimensionality.string
+        if unit not in steps_a_unit:  # simplifying is slow
+            steps_a_unit[unit] = float(times.units.simplified) / float(dt)
+        return times.magnitude.astype(float) * steps_a_unit[unit]
 
     edges = np.array([[in_steps(train.t_start), in_steps(train.t_stop)] for train in trains])
     # Brian2 allows a time a thousandth of a step early. One held as float32 can be further off.
