@@ -90,9 +90,9 @@ def shunt_precision(
         A CSV table, mnist, mnist-5k, mnist-pca, ring or sinusoid. Default: mnist if there is a data folder, else
         mnist-5k.
     points
-        The percentage points of accuracy that a fault may cost.
+        The percentage points of right answers that a fault may spoil.
     balanced
-        Weight each class alike in that accuracy.
+        Weight each class alike in that share.
     quantum
         One vesicle's peak conductance, in nS. Default: 1.7.
     repeats

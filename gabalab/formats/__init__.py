@@ -90,7 +90,7 @@ def _format(path: Path) -> ModuleType:
     if suffix not in LIBRARIES:
         raise InputError(f"{path} must end in .nwb or .nix.")
     if find_spec(LIBRARIES[suffix]) is None:
-        raise SetupError(f"{suffix} files need {LIBRARIES[suffix]}: pip install 'gabalab[{suffix[1:]}]'")
+        raise SetupError(f"{suffix} files need {LIBRARIES[suffix]}: pip install {LIBRARIES[suffix]}")
     return import_module(__name__ + suffix)
 
 

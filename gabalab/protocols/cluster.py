@@ -62,7 +62,7 @@ def connect(scheduler: Any) -> Iterator[Cluster]:
     try:
         import distributed
     except ImportError:
-        raise SetupError("A scheduler needs Dask: pip install 'gabalab[cluster]'") from None
+        raise SetupError("A scheduler needs Dask: pip install distributed") from None
     if not scheduler or not isinstance(scheduler, str | distributed.Client):
         raise InputError(f"scheduler must be an address, such as tcp://HOST:8786, or a Client, not {scheduler!r}.")
 

@@ -98,7 +98,10 @@ def test_the_command_trains_on_from_a_file_under_the_parameters_that_it_sets(min
 
 
 def test_training_further_keeps_a_slower_rhythm_unless_given_a_pace(mini_network):
-    start, paced = mini_network.with_parameters({"tau_gaba": 14 * ms}), replace(BRIEF, epochs=1, pacing=1e-3, step_in=0.02)
+    start, paced = (
+        mini_network.with_parameters({"tau_gaba": 14 * ms}),
+        replace(BRIEF, epochs=1, pacing=1e-3, step_in=0.02),
+    )
     run = partial(train, start=start, images=draw_images(360, seed=1), jobs=1)
     before = measured(start).i_rate.item()
     assert measured(run(paced)).i_rate == pytest.approx(before, rel=0.2)
