@@ -8,7 +8,7 @@ from gabalab.compiled import compiled
 from gabalab.errors import InputError
 from gabalab.spikes import Spikes
 
-__all__ = ["cost_at", "counts_by", "lasting_decision", "scores"]
+__all__ = ["counts_by", "lasting_decision", "scores"]
 
 
 def counts_by(output: Spikes, steps: ArrayLike) -> NDArray[np.int32]:
@@ -36,14 +36,6 @@ def lasting_decision(output: Spikes, labels: NDArray[np.integer]) -> NDArray[np.
     """The first step after which the correct unit alone has the most spikes, to the end; -1 if there is none."""
     labels = _checked_labels(labels, len(output), output.size)
     return _lasting_decision(output.counts, output.cells, output.size, labels)
-
-
-def cost_at(target: float, accuracy: NDArray, cost: NDArray) -> NDArray:
-    """`cost` when `accuracy` first reaches `target` along the last axis, which is time; NaN if it never does."""
-    reached = accuracy >= target - 1e-9
-    first = reached.argmax(axis=-1, keepdims=True)
-    at_first = np.take_along_axis(np.broadcast_to(cost, accuracy.shape), first, axis=-1)[..., 0]
-    return np.where(reached.any(axis=-1), at_first, np.nan)
 
 
 def _checked_labels(labels: ArrayLike, trials: int, classes: int) -> NDArray[np.int64]:

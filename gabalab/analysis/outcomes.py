@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-__all__ = ["OUTCOMES", "outcome_shares", "power_law"]
+__all__ = ["OUTCOMES", "outcome_shares"]
 
 OUTCOMES = ("right", "wrong", "confused", "unidentified")
 
@@ -13,13 +13,3 @@ def outcome_shares(active: NDArray[np.bool_], classes: ArrayLike, labels: ArrayL
     count = active.sum(axis=1)
     own = np.asarray(classes)[active.argmax(axis=1)] == np.asarray(labels)
     return np.mean([(count == 1) & own, (count == 1) & ~own, count > 1, count == 0], axis=1)
-
-
-def power_law(x: ArrayLike, y: ArrayLike) -> tuple[float, float]:
-    """The factor and exponent of the least-squares line through the positive points on log axes; NaN if too few."""
-    x, y = np.asarray(x, float), np.asarray(y, float)
-    kept = (x > 0) & (y > 0)
-    if len(np.unique(x[kept])) < 2:
-        return np.nan, np.nan
-    exponent, level = np.polyfit(np.log(x[kept]), np.log(y[kept]), 1)
-    return float(np.exp(level)), float(exponent)

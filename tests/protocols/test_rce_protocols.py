@@ -6,7 +6,7 @@ import pytest
 from plain_rce import Plain, scattered
 from scipy.spatial.distance import cdist
 
-from gabalab.analysis.outcomes import power_law
+from gabalab.analysis.curves import power_law
 from gabalab.cli import main
 from gabalab.errors import InputError
 from gabalab.protocols import load_results, rce_boundaries, rce_convergence, rce_rules

@@ -6,7 +6,7 @@ import xarray as xr
 from brian2 import Hz, ms
 from miniature import wire_network
 
-from gabalab.analysis.evidence import floor
+from gabalab.analysis.curves import floor
 from gabalab.cli import main
 from gabalab.errors import InputError
 from gabalab.protocols import Stream, load_results, replay, streaming

@@ -18,7 +18,7 @@ from gabalab.protocols.decision import experiment as decision
 from gabalab.protocols.export.contract import Choose, Trial, Wanted, in_turn
 from gabalab.protocols.export.saved import Saved
 from gabalab.protocols.export.shunting import gamma_rce, shunt_learning, shunt_precision
-from gabalab.protocols.mask.masks import masked
+from gabalab.protocols.masks import masked
 from gabalab.protocols.oscillation import experiment as oscillation
 from gabalab.protocols.oscillation.measures import Rig
 from gabalab.protocols.perturbation import experiment as perturbation

@@ -15,8 +15,8 @@ from numpy.typing import ArrayLike
 from gabalab.datasets import Images, sample_images
 from gabalab.models import Control, Networks, load_controls, load_networks
 from gabalab.protocols.axes import axis, check_alike
-from gabalab.protocols.mask.masks import MOST_MASKS, check_retentions, masked
 from gabalab.protocols.mask.measures import bridge_piece, control_piece, ping_piece, summarise
+from gabalab.protocols.masks import MOST_MASKS, check_retentions, masked
 from gabalab.protocols.replay import FIXED_RATE, Replay
 from gabalab.protocols.results import Variable, dataset, describe
 from gabalab.protocols.runner import Piece, Runner, stack

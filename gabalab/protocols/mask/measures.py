@@ -12,7 +12,7 @@ from gabalab.analysis.bootstrap import STATISTICS
 from gabalab.datasets import Images
 from gabalab.models import Control
 from gabalab.models.readout import credit
-from gabalab.protocols.mask.masks import masked
+from gabalab.protocols.masks import masked
 from gabalab.protocols.replay import Replay
 from gabalab.protocols.results import Variable
 from gabalab.protocols.runner import Measures

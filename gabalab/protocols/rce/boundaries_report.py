@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from scipy.linalg import null_space
 
 from gabalab.analysis import plotting
-from gabalab.analysis.outcomes import power_law
+from gabalab.analysis.curves import power_law
 from gabalab.analysis.plotting import COLOURS, LINES, MARKERS, log_axis, panels
 from gabalab.protocols.rce.hemisphere import to_disc
 from gabalab.protocols.rce.presentation import (

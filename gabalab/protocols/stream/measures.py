@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from gabalab.analysis import Bootstrap
 from gabalab.analysis.bootstrap import STATISTICS
-from gabalab.analysis.evidence import floor
+from gabalab.analysis.curves import floor
 from gabalab.datasets import Images
 from gabalab.models.simulation import noise_index
 from gabalab.protocols.replay import Replay

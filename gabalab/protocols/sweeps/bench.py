@@ -17,7 +17,7 @@ from gabalab.models.readout import voltage_trace
 from gabalab.models.simulation import KEPT, noise_index, simulator_for, trial_values
 from gabalab.models.stability import divergence, watching
 from gabalab.models.tampering import LUCK, NEUTRAL, opened, resized
-from gabalab.protocols.mask.masks import masked
+from gabalab.protocols.masks import masked
 from gabalab.protocols.replay import PIECE_STEPS, RECORDING, SHORTEST, presentation_steps
 from gabalab.protocols.runner import Measures, stack
 from gabalab.protocols.sweeps.jitter import jittered
