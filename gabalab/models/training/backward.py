@@ -9,10 +9,12 @@ from gabalab.compiled import compiled
 
 __all__ = ["adam", "backward"]
 
-fast = partial(compiled, fastmath=True, error_model="numpy")
+fastmath = partial(compiled, fastmath=True, error_model="numpy")
+# Left as calls, these are optimised once in a run that compiles and twice in one that loads, and the last bits differ.
+inlined = partial(fastmath, forceinline=True)
 
 
-@fast
+@fastmath
 def backward(
     traces: tuple[NDArray, ...],
     cell: tuple[NDArray, NDArray, NDArray, NDArray, NDArray],
@@ -69,7 +71,7 @@ def backward(
             last_given, stop = first, start
 
 
-@fast
+@fastmath
 def adam(
     weights: NDArray, parts: NDArray, moments: NDArray, rows: tuple[int, int], update: int, step: float, tiny: float
 ) -> None:
@@ -88,7 +90,7 @@ def adam(
         parts[:, row] = 0
 
 
-@fast
+@inlined
 def _centre(source: NDArray, near: NDArray, wanted: NDArray, price: np.float32, cancelled: np.float32) -> None:
     total, weighted = np.float32(1e-20), np.float32(0)
     for cell in range(len(near)):
@@ -99,14 +101,14 @@ def _centre(source: NDArray, near: NDArray, wanted: NDArray, price: np.float32, 
         source[cell] = near[cell] * (wanted[cell] + offset)
 
 
-@fast
+@inlined
 def _add_scaled(into: NDArray, factor: np.float32, values: NDArray) -> None:
     if factor != 0:
         for cell in range(len(into)):
             into[cell] += factor * values[cell]
 
 
-@fast
+@inlined
 def _add_product(into: NDArray, factors: NDArray, values: NDArray) -> None:
     for cell in range(len(into)):
         into[cell] += factors[cell] * values[cell]
