@@ -1,5 +1,8 @@
+import subprocess
+import sys
 from dataclasses import replace
 from functools import partial
+from itertools import product
 
 import numpy as np
 import pytest
@@ -13,6 +16,7 @@ from gabalab.models import LOOP_OFF, PING, Cell, load_network
 from gabalab.models.training import Recipe, loop, train
 from gabalab.models.training.checkpoint import Checkpoint
 from gabalab.models.training.choices import chosen_images
+from gabalab.models.training.refit import refitted
 from gabalab.models.training.start import first_network
 from gabalab.protocols import evaluate
 
@@ -106,6 +110,54 @@ def test_training_further_keeps_a_slower_rhythm_unless_given_a_pace(mini_network
     before = measured(start).i_rate.item()
     assert measured(run(paced)).i_rate == pytest.approx(before, rel=0.2)
     assert measured(run(replace(paced, pace=3 * before * Hz))).i_rate > 1.4 * before
+
+
+@pytest.mark.parametrize("classes", [[0, 1, 2], [0, 2]])
+def test_refitted_weights_read_the_counts_and_keep_the_mean_drive(classes):
+    rng = np.random.default_rng(0)
+    labels, before = rng.choice(classes, 200), rng.random((6, 3))
+    counts = rng.poisson(3 + 12 * (np.arange(6) // 2 == labels[:, None])).astype(np.float32)
+    after = refitted(before, counts, labels, penalty=10)
+    assert_array_equal((counts @ after).argmax(axis=1), labels)
+    assert after.min() == 0
+    assert (counts @ after).mean() == pytest.approx((counts @ before).mean())
+
+
+def test_shifted_images_are_moved_by_at_most_a_pixel(monkeypatch):
+    pixels, shown, encode = np.zeros((36, 8, 8), np.uint8), [], loop.encode
+    pixels[:, 4, 4] = 255
+    monkeypatch.setattr(
+        loop, "encode", lambda images, *rest, **named: shown.append(images) or encode(images, *rest, **named)
+    )
+    train(replace(BRIEF, shifted=1), images=replace(FEW, pixels=pixels), jobs=1)
+    assert {(row, column) for _, row, column in np.argwhere(np.concatenate(shown))} == set(product((3, 4, 5), repeat=2))
+
+
+ONE_BACKWARD_PASS = """
+import numpy as np
+from gabalab.models.training.backward import backward
+from gabalab.storage import digest
+
+rng, one, none = np.random.default_rng(0), np.ones(1, np.float32), np.zeros(0, np.int32)
+traces, wanted = (rng.random((1, 50, 1024), np.float32),), rng.standard_normal((1, 1024), np.float32)
+cell, counts = (np.array([[0, 0, -1]]), one / 2, one, one, one), np.ones((1, 50), np.int32)
+gradient = np.zeros((1, 1024), np.float32)
+backward(traces, cell, 1, (0 * counts, none), (counts, 0 * counts[0]), wanted, 0 * one, 1.0, gradient)
+assert gradient.any()
+print(digest(gradient))
+"""
+
+
+def test_a_run_that_compiles_and_one_that_loads_give_the_same_gradient(empty_cache):
+    compiling, loading = (subprocess.check_output([sys.executable, "-c", ONE_BACKWARD_PASS]) for _ in range(2))
+    assert compiling == loading
+
+
+def test_a_refit_teaches_a_readout_that_training_left_alone():
+    idle = replace(BRIEF, epochs=1, step_out=1e-9, refit=1)
+    network = train(idle, images=draw_images(240, seed=1), jobs=1)
+    assert network.history["validation_accuracy"] > network.history["validation_by_epoch"][0]
+    assert measured(network).accuracy > 0.9
 
 
 def test_a_network_without_its_loop_cannot_be_paced_by_its_i_cells(mini_network):

@@ -58,6 +58,11 @@ class Gradient:
         """The mean firing rate of the paced population in these trials, in Hz."""
         return float(self._paced_rates(self.traced.run(self._trials(weights, inputs, index), jobs=1)).mean())
 
+    def counts(self, weights: Weights, inputs: Spikes, index: NDArray | None = None) -> NDArray[np.float32]:
+        """Each E cell's spikes in each of these trials."""
+        outcome = self.traced.run(self._trials(weights, inputs, index), jobs=1)
+        return outcome.spikes["exc"].per_cell().astype(np.float32)
+
     def add(
         self,
         weights: Weights,

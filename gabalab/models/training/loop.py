@@ -3,10 +3,11 @@
 import math
 import sys
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from brian2 import Quantity, uS
@@ -27,8 +28,10 @@ from gabalab.models.training.choices import chosen_images, chosen_recipe
 from gabalab.models.training.gradient import Gradient
 from gabalab.models.training.output import claim
 from gabalab.models.training.recipes import RECIPES, Recipe
+from gabalab.models.training.refit import refitted
 from gabalab.models.training.start import as_shipped, continued, first_network
 from gabalab.provenance import code_hash, versions
+from gabalab.spikes import Spikes
 from gabalab.storage import OVERWRITE, digest, user_path
 from gabalab.units import checked_seed
 
@@ -136,7 +139,7 @@ class _Trainer:
                 order = rng.permutation(len(self.training))
                 rates = self.recipe.rates[rng.integers(len(self.recipe.rates), size=len(order))]
                 for first in range(state.updates % self.batches * size, len(order), size):
-                    batch = self.training[order[first : first + size]]
+                    batch = self._shifted(self.training[order[first : first + size]], state.updates)
                     means = self._update(state, batch, rates[first : first + size], epoch, total) / len(batch)
                     recent = means if recent is None else recent + (means - recent) / 50
                     bar.set_postfix_str("loss {:.3f}, accuracy {:.1%}".format(*recent), refresh=False)
@@ -148,6 +151,10 @@ class _Trainer:
                     yield
 
     def result(self, state: Checkpoint) -> PingNetwork:
+        best, accuracy = state.best, max(state.accuracies)
+        if self.recipe.refit:
+            best = self._refitted(best)
+            accuracy = self._accuracy(best)
         history: dict[str, object] = {
             "recipe": self.recipe.name,
             "seed": self.seed,
@@ -157,7 +164,7 @@ class _Trainer:
             "training_images": len(self.training),
             "validation_images": len(self.validation),
             "validation_by_epoch": state.accuracies,
-            "validation_accuracy": max(state.accuracies),
+            "validation_accuracy": accuracy,
             "versions": versions(),
             "run": state.run,
         }
@@ -169,7 +176,15 @@ class _Trainer:
                 "weights_hash": self.earlier.weights_hash,
                 "validation_accuracy": before,
             }
-        return replace(self.network, weights={**self.network.weights, **state.best}, name=name, history=history)
+        return replace(self.network, weights={**self.network.weights, **best}, name=name, history=history)
+
+    def _shifted(self, batch: Images, update: int) -> Images:
+        if not self.recipe.shifted:
+            return batch
+        rng, axes = np.random.default_rng([self.seed, 2, update]), range(batch.pixels.ndim - 1)
+        moves = rng.integers(-1, 2, (len(batch), len(axes))) * (rng.random((len(batch), 1)) < self.recipe.shifted)
+        moved = [np.roll(image, move, tuple(axes)) for image, move in zip(batch.pixels, moves, strict=True)]
+        return replace(batch, pixels=np.array(moved))
 
     def _update(self, state: Checkpoint, batch: Images, rates: Quantity, epoch: int, total: int) -> NDArray:
         recipe, shards = self.recipe, np.array_split(np.arange(len(batch)), min(SHARDS, len(batch)))
@@ -216,15 +231,35 @@ class _Trainer:
             state.best = stored
 
     def _accuracy(self, stored: Mapping[str, NDArray]) -> float:
-        weights, recipe = _working(stored), self.recipe
+        weights = _working(stored)
 
-        def correct(first: int) -> float:
-            images = self.validation[first : first + 100]
-            rates = recipe.rates[(first + np.arange(len(images))) % len(recipe.rates)]
-            inputs = encode(images.pixels, rates, recipe.duration, self.network.dt, seed=self.seed)
+        def correct(images: Images, inputs: Spikes) -> float:
             return self.gradient.correct(weights, inputs, images.labels, noise_index(images.indices))
 
-        return sum(self.pool.map(correct, range(0, len(self.validation), 100))) / len(self.validation)
+        return sum(self._shown(self.validation, correct)) / len(self.validation)
+
+    def _refitted(self, stored: Mapping[str, NDArray]) -> dict[str, NDArray]:
+        weights = _working(stored)
+
+        def counts(images: Images, inputs: Spikes) -> NDArray:
+            return self.gradient.counts(weights, inputs, noise_index(images.indices))
+
+        fired = np.concatenate(list(self._shown(self.training, counts)))
+        return {
+            **stored,
+            "w_out": as_shipped(refitted(weights["w_out"], fired, self.training.labels, self.recipe.refit)),
+        }
+
+    def _shown(self, images: Images, measure: Callable[[Images, Spikes], Any]) -> Iterator:
+        """What `measure` makes of each hundred images and their input spikes. The recipe's rates take turns."""
+        recipe = self.recipe
+
+        def one(first: int) -> Any:
+            part = images[first : first + 100]
+            rates = recipe.rates[(first + np.arange(len(part))) % len(recipe.rates)]
+            return measure(part, encode(part.pixels, rates, recipe.duration, self.network.dt, seed=self.seed))
+
+        return self.pool.map(one, range(0, len(images), 100))
 
 
 def _working(stored: Mapping[str, NDArray]) -> dict[str, NDArray]:

@@ -36,6 +36,8 @@ class Recipe:
         the loss that each E spike earns for each Hz above it. An I cell fires about once a cycle, so its rate
         holds the rhythm. With no `pace`, fresh weights are held at `USUAL_PACE`, and a network that is trained
         further keeps its own rate.
+    shifted : the share of presentations whose image is moved by up to one pixel along each axis, round its edges
+    refit : the ridge penalty of a last fit of the output weights alone; 0 for none
     """
 
     name: str
@@ -57,13 +59,15 @@ class Recipe:
     paced: str = "inh"
     pace: Quantity | None = None
     pacing: float = 6e-5
+    shifted: float = 0.0
+    refit: float = 0.0
 
     def __post_init__(self) -> None:
         for name in ("exc", "inh", "epochs", "batch"):
             whole(name, getattr(self, name), 1, 100_000)
         for name in ("drive", "patch", "step_in", "step_out", "surrogate_width"):
             checked(name, getattr(self, name), 1.0, "positive")
-        for name in ("shrink", "pacing"):
+        for name in ("shrink", "pacing", "shifted", "refit"):
             checked(name, getattr(self, name), 1.0, "non-negative")
         checked("bin", self.bin, ms, "positive")
         if self.pace is not None:
@@ -85,7 +89,7 @@ RECIPES = {
             SLOW_INPUT,
             {"tau_slow": 100 * ms, "exc.t_ref": 4 * ms, "tau_out": 8 * ms},
             inh=64,
-            epochs=6,
+            epochs=10,
             batch=64,
             drive=8,
             step_in=3e-3,
@@ -93,6 +97,8 @@ RECIPES = {
             shrink=2e-3,
             bin=2 * ms,
             pacing=1e-5,
+            shifted=0.6,
+            refit=1000,
         ),
     ]
 }
