@@ -9,6 +9,7 @@ are drawn and `Simulator.run` works. All else is overhead, measures included: th
 are accuracy, the two firing rates and the volley frequency.
 """
 
+import gc
 import json
 import os
 import resource
@@ -30,11 +31,12 @@ exc.C = {{ from = "0.5 nF", to = "2 nF", count = 10 }}
 """
 
 
-def clocked_command(*arguments):
+def clocked_command():
     """Run the command line here, and print the seconds and calls of its parts."""
+    gc.disable()  # as `run` does before these imports
+    from gabalab.__main__ import run
     from gabalab.backends import Simulator
     from gabalab.backends.engine.cpu import CpuSimulator
-    from gabalab.cli import main
     from gabalab.protocols.sweeps import bench, points
 
     seconds, calls = Counter(), Counter()
@@ -57,7 +59,11 @@ def clocked_command(*arguments):
     clock(bench, "simulator_for", "compiling")
     clock(CpuSimulator, "__init__", "kernels")
     clock(points.Points, "compute", "pieces")
-    assert main(arguments) == 0
+    try:
+        run()
+    except SystemExit as stop:
+        if stop.code:
+            raise
     memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
     print(json.dumps({**seconds, "kernels": calls["kernels"], "memory": memory}))
 
@@ -125,7 +131,7 @@ def same():
 
 if __name__ == "__main__":
     if sys.argv[1:2] == ["sweep"]:
-        clocked_command(*sys.argv[1:])
+        clocked_command()
     elif sys.argv[1:] == ["--same"]:
         same()
     else:

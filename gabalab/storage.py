@@ -56,15 +56,19 @@ def writing(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def atomic(path: Path) -> Iterator[Path]:
-    """Yield a temporary path with the same suffix, which replaces `path` if the block succeeds."""
+def atomic(path: Path, durable: bool = True) -> Iterator[Path]:
+    """Yield a temporary path with the same suffix, which replaces `path` if the block succeeds.
+
+    A file that has a checksum and can be made again need not be `durable`, which waits for the disk.
+    """
     partial = path.with_name(f".partial-{uuid.uuid4().hex[:12]}-{path.name}")
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             yield partial
-            with partial.open("rb+") as file:  # or a power cut could leave an empty file in place of the old one
-                os.fsync(file.fileno())
+            if durable:  # or a power cut could leave an empty file in place of the old one
+                with partial.open("rb+") as file:
+                    os.fsync(file.fileno())
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
@@ -104,11 +108,11 @@ def new_file(path: Path, overwrite: bool) -> Iterator[None]:
 
 
 @contextmanager
-def sealed(path: Path) -> Iterator[BinaryIO]:
+def sealed(path: Path, durable: bool = True) -> Iterator[BinaryIO]:
     """Yield a file in memory, and write it atomically with its SHA-256 at the end, which HDF5 and zip ignore."""
     content = io.BytesIO()
     yield content
-    with atomic(path) as partial, partial.open("wb") as file:
+    with atomic(path, durable) as partial, partial.open("wb") as file:
         file.write(content.getbuffer())
         file.write(hashlib.sha256(content.getbuffer()).digest())
 

@@ -122,7 +122,7 @@ def _load(path: Path | None) -> Measures | None:
 
 def _store(path: Path | None, measures: Measures) -> Measures:
     if path is not None:
-        with sealed(path) as file:
+        with sealed(path, durable=False) as file:
             np.savez(file, allow_pickle=False, **measures)
     return measures
 
