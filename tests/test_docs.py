@@ -13,6 +13,7 @@ from gabalab.cli import app
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "figures" / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+DATA = os.environ.get("GABALAB_DATA", "")  # read before the fixtures remove it
 FENCED = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
@@ -34,7 +35,7 @@ def commands(page):
 
 
 def run(*arguments, folder):
-    environment = os.environ | {"MPLBACKEND": "agg"}
+    environment = os.environ | {"MPLBACKEND": "agg", "GABALAB_DATA": DATA}
     done = subprocess.run([sys.executable, *arguments], cwd=folder, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
 
@@ -65,6 +66,8 @@ def test_commands_are_understood():
 def test_python_runs(page, tmp_path):
     if page.name in ("cluster.md", "tutorial.md"):
         pytest.skip("needs SLURM" if page.name == "cluster.md" else "figures/draw.py follows the tutorial")
+    if page.name == "networks.md" and not DATA:
+        pytest.skip("trains on MNIST: set GABALAB_DATA to its absolute path")
     script = "\n".join(code for language, code in FENCED.findall(text(page)) if language == "python")
     (tmp_path / "page.py").write_text(script, encoding="utf-8")
     run("page.py", folder=tmp_path)
