@@ -146,7 +146,7 @@ def export(
     out
         A file that ends in .nwb or .nix.
     at
-        AXIS=VALUE, such as: decay=6 image=3,17 encoding=0. An axis that is left out takes its first value.
+        AXIS=VALUE, such as: decay=6 image=38,42 encoding=0. An axis that is left out takes its first value.
     record
         Variables of the E and I cells, and lfp; or none. Default: v g_e g_i lfp.
     cells
