@@ -48,7 +48,7 @@ class _Cache(NullCache):
     def load_overload(self, signature: tuple, context: Any) -> CompileResult | None:
         try:
             parts = pickle.loads(gzip.decompress(self.path(signature, context).read_bytes()))
-        except (OSError, EOFError, zlib.error, WriteError):
+        except (OSError, EOFError, zlib.error):
             return None
         rtsys.initialize(context)
         return CompileResult._rebuild(context, *parts)

@@ -17,6 +17,7 @@ __all__ = [
     "checked",
     "checked_seed",
     "parse",
+    "parse_in",
     "single",
     "steps_in",
     "text",
@@ -117,6 +118,15 @@ def text(value: Quantity | float) -> str:
     """A quantity as `parse` reads it, such as '6 ms', to 12 significant digits."""
     name = unit_name(value)
     return f"{float(value) / float(UNITS.get(name, 1)):.12g} {name}".strip()
+
+
+def parse_in(name: str, written: str, unit: Quantity | float) -> Quantity:
+    """`parse`, except that a bare number is taken to be in `unit`."""
+    try:
+        number = float(written)
+    except ValueError:
+        return parse(name, written, unit)
+    return checked(name, number * unit, unit)
 
 
 def parse(name: str, written: str, like: object) -> Quantity:

@@ -44,12 +44,13 @@ class Output:
     overwrite: bool = False
     scheduler: str | None = None
 
-    def run(self, protocol: str, **arguments: object) -> None:
-        """Call a function of `gabalab.protocols`, and print the path of its report."""
+    def run(self, protocol: str, **arguments: object) -> Any:
+        """Call a function of `gabalab.protocols`, print the path of its report, and return its results."""
         from gabalab import protocols
 
-        getattr(protocols, protocol)(**arguments, **vars(self), progress=True)
+        results = getattr(protocols, protocol)(**arguments, **vars(self), progress=True)
         print(self.out / "report.html")
+        return results
 
 
 @Parameter(name="*")
@@ -105,13 +106,9 @@ def given(**options: object) -> dict[str, Any]:
 
 def quantity(option: str, written: str, unit: str) -> Any:
     """A number in `unit`, or a number with a unit of its own."""
-    from gabalab.units import UNITS, checked, parse
+    from gabalab.units import UNITS, parse_in
 
-    try:
-        number = float(written)
-    except ValueError:
-        return parse(option, written, UNITS[unit])
-    return checked(option, number * UNITS[unit], UNITS[unit])
+    return parse_in(option, written, UNITS[unit])
 
 
 def pairs(option: str, written: Sequence[str] | None) -> Iterator[tuple[str, str]]:

@@ -6,7 +6,7 @@ from cyclopts import Parameter
 
 from gabalab.cli.options import Many, Output, Simulation, Stimulus, given, quantities, quantity
 
-__all__ = ["PROTOCOLS", "Stimulus"]
+__all__ = ["PROTOCOLS"]
 
 
 def decision_time(

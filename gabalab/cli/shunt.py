@@ -1,6 +1,5 @@
 """The protocols on spiking prototype cells with shunting inhibition."""
 
-import json
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -98,12 +97,9 @@ def shunt_precision(
     repeats
         Presentations of each angle to a noisy cell. Default: 200.
     """
-    from gabalab.storage import user_path
-
     keywords = circuit.keywords(quantum=quantum, repeats=20) | given(problem=problem, repeats=repeats)
     keywords |= {"loss": points / 100, "balanced": balanced, "columns": columns.keywords()}
-    output.run("shunt_precision", **keywords, **vars(simulation))
-    print(json.loads((user_path(output.out) / "summary.json").read_bytes())["answer"])
+    print(output.run("shunt_precision", **keywords, **vars(simulation)).answer.item())
 
 
 def shunt_learning(

@@ -21,7 +21,7 @@ from gabalab.protocols.sweeps.labels import labelled
 from gabalab.protocols.sweeps.report import as_csv
 from gabalab.protocols.sweeps.view import View
 from gabalab.storage import OVERWRITE, atomic, new_file, user_path
-from gabalab.units import UNITS, parse, single, text, whole
+from gabalab.units import UNITS, parse_in, single, text, whole
 
 __all__ = ["sweep_figure"]
 
@@ -127,12 +127,7 @@ def _kept(results: xr.Dataset, at: Mapping[str, object]) -> xr.Dataset:
                 found = values == written
             else:
                 unit = UNITS.get(units, 1.0)
-                number = (
-                    parse(name, written, unit) / unit
-                    if written[-1:].isalpha() or "/" in written
-                    else parse(name, written, 1.0)
-                )
-                distance = np.abs(values - float(number))
+                distance = np.abs(values - float(parse_in(name, written, unit) / unit))
                 found = (distance == distance.min()) & (distance <= 1e-5 * np.abs(values) * (name != "seed"))
             if not found.any():
                 listed = ", ".join(value if name == "network" else f"{value:.6g}" for value in np.unique(values)[:30])
