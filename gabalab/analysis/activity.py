@@ -11,10 +11,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.ndimage import uniform_filter1d
 
+from gabalab.analysis.intervals import depth
 from gabalab.errors import InputError, unknown
 from gabalab.spikes import Spikes
 
-__all__ = ["BIN", "UNLABELLED", "Activity", "Field", "inferred_spans"]
+__all__ = ["BIN", "UNLABELLED", "Absences", "Activity", "Field", "inferred_spans", "usual_length"]
 
 BIN = 1e-3  # s
 SLACK = 1e-3  # of a bin, by which the edge of a trial may be off
@@ -34,8 +35,24 @@ class Field:
 
 
 @dataclass(frozen=True, eq=False)
+class Absences:
+    """Stretches in which a cell was not observed: the cell, the trial, and the start and stop on the trial's clock."""
+
+    cells: NDArray[np.integer]
+    trials: NDArray[np.integer]
+    spans: NDArray[np.float64]
+
+
+NO_ABSENCES = Absences(np.empty(0, int), np.empty(0, int), np.empty((0, 2)))
+
+
+@dataclass(frozen=True, eq=False)
 class Activity:
     """Spikes of named cells in trials of any start and length. Build one with `of_trials` or `of_session`.
+
+    Some cell was observed at every moment of a trial: `observation.without` cuts a trial in two where none was. While
+    other cells are absent, `counts` drops for that reason alone. So seek rhythms and lags in `level_counts`, and
+    divide by `observed` or `observed_time`, not by the number of cells or the `duration`.
 
     Attributes
     ----------
@@ -46,6 +63,10 @@ class Activity:
     spans : shape (trials, 2)
         The start and stop of each trial, in seconds.
     names, populations : text, shape (cells,)
+    origins, delays : shape (trials,)
+        The place of the source's trial that each is a part of, and the seconds from that trial's start to its own.
+    absences : within the trials. A cell has no spike in one.
+    omitted : the population and name of each cell that the source has, but that is left out
     fields : one for each trial, or none
     notes : what the reader assumed or left out
     lists_silent : whether the source names the cells that never fire too
@@ -57,6 +78,10 @@ class Activity:
     spans: NDArray[np.float64]
     names: NDArray[np.str_]
     populations: NDArray[np.str_]
+    origins: NDArray[np.int64]
+    delays: NDArray[np.float64]
+    absences: Absences = NO_ABSENCES
+    omitted: tuple[tuple[str, str], ...] = ()
     fields: tuple[Field, ...] = ()
     notes: tuple[str, ...] = ()
     lists_silent: bool = True
@@ -98,6 +123,8 @@ class Activity:
             edges,
             names,
             np.broadcast_to(np.asarray(populations).astype(str), names.shape),
+            np.arange(len(edges)),
+            np.zeros(len(edges)),
         ).noting(f"Spikes outside the trials are left out: {left:,}." * bool(left))
 
     @classmethod
@@ -141,6 +168,25 @@ class Activity:
                 return self.noting("The LFP has gaps, or does not cover every trial, and is left out.")
         return replace(self, fields=tuple(fields))
 
+    def only(self, members: NDArray[np.bool_]) -> Activity:
+        """With these cells and no other."""
+        if members.all():
+            return self
+        places, kept, absent = members.cumsum(dtype=np.int32) - 1, members[self.cells], members[self.absences.cells]
+        others = zip(self.populations[~members].tolist(), self.names[~members].tolist(), strict=True)
+        return replace(
+            self,
+            times=self.times[kept],
+            cells=places[self.cells[kept]],
+            offsets=np.searchsorted(np.flatnonzero(kept), self.offsets),
+            names=self.names[members],
+            populations=self.populations[members],
+            absences=Absences(
+                places[self.absences.cells[absent]], self.absences.trials[absent], self.absences.spans[absent]
+            ),
+            omitted=(*self.omitted, *others),
+        )
+
     def members(self, populations: Sequence[str]) -> NDArray[np.bool_]:
         """Which cells belong to these populations."""
         for name in set(populations) - set(self.populations):
@@ -151,6 +197,23 @@ class Activity:
     def duration(self) -> float:
         """Of all the trials, in seconds."""
         return float(np.diff(self.spans).sum())
+
+    @cached_property
+    def observed_time(self) -> NDArray[np.float64]:
+        """The seconds for which each cell was observed."""
+        return self.duration - np.bincount(self.absences.cells, np.diff(self.absences.spans).ravel(), len(self.names))
+
+    @cached_property
+    def rates(self) -> NDArray[np.float64]:
+        """Of each cell while it was observed, in Hz."""
+        return np.bincount(self.cells, minlength=len(self.names)) / self.observed_time
+
+    @cached_property
+    def absent_bins(self) -> NDArray[np.int64]:
+        """The first and the stop bin of each absence, to the nearest bin; shape (absences, 2)."""
+        trials, spans = self.absences.trials, self.absences.spans
+        bins = self.edges[trials, None] + np.rint((spans - self.spans[trials, :1]) / BIN).astype(np.int64)
+        return np.where(spans >= self.spans[trials, 1:] - SLACK * BIN, self.edges[trials + 1, None], bins)
 
     @cached_property
     def edges(self) -> NDArray[np.int64]:
@@ -170,9 +233,8 @@ class Activity:
 
     @cached_property
     def usual_length(self) -> int:
-        """The most bins such that the trials that have as many hold nine tenths of the time."""
-        lengths = np.sort(np.diff(self.edges))[::-1]
-        return int(lengths[np.searchsorted(lengths.cumsum(), 0.9 * lengths.sum())])
+        """In bins, of a trial."""
+        return usual_length(np.diff(self.edges))
 
     @property
     def grain(self) -> int:
@@ -194,6 +256,21 @@ class Activity:
         """The spikes of some cells in each bin."""
         return np.bincount(self.bins[members[self.cells]], minlength=self.edges[-1]).astype(np.int32)
 
+    def observed(self, members: NDArray[np.bool_]) -> NDArray[np.int64]:
+        """How many of these cells were observed in each bin."""
+        return members.sum() - depth(self.absent_bins[members[self.absences.cells]], self.edges[-1])
+
+    def level_counts(self, members: NDArray[np.bool_]) -> NDArray:
+        """`counts`, with each absent cell adding its own mean rate, so that cells which come and go leave no step.
+
+        If none of these cells is ever absent, this is `counts` itself, in integers.
+        """
+        own = members[self.absences.cells]
+        if not own.any():
+            return self.counts(members)
+        usual = self.rates[self.absences.cells[own]] * BIN
+        return self.counts(members) + depth(self.absent_bins[own], self.edges[-1], usual).clip(0)
+
     def spikes(self, members: NDArray[np.bool_], trial: int) -> Spikes:
         """Some cells in one trial, numbered afresh, in steps of one bin. A cell may fire twice in one."""
         cells, first, last = self.cells[self.of(trial)], *self.edges[trial : trial + 2]
@@ -209,6 +286,12 @@ class Activity:
             smooth = uniform_filter1d(field.values, samples, output=float)
             parts.append(np.interp(start + (np.arange(length) + 0.5) * BIN, field.times, smooth))
         return np.concatenate(parts)
+
+
+def usual_length(lengths: NDArray[np.integer]) -> int:
+    """The greatest length such that those which are at least as long hold nine tenths of the time."""
+    lengths = np.sort(lengths)[::-1]
+    return int(lengths[np.searchsorted(lengths.cumsum(), 0.9 * lengths.sum())])
 
 
 def inferred_spans(

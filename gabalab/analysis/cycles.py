@@ -132,11 +132,11 @@ class Cycles:
         return phases
 
     def participation(self, activity: Activity, members: NDArray[np.bool_]) -> tuple[float, float]:
-        """The share of the cells that fire in a cycle, and the share of those that fire more than once.
+        """The share of the observed cells that fire in a cycle, and the share of those that fire more than once.
 
         A cycle beside a pause is longer than a period, and is left out.
         """
-        totals = np.zeros(3)
+        totals, observed = np.zeros(3), np.append(0, activity.observed(members).cumsum())
         for trial, peaks in enumerate(self.peaks):
             if len(peaks) > 2:
                 spikes, bounds = activity.spikes(members, trial), (peaks[:-1] + peaks[1:] + 1) // 2
@@ -145,7 +145,8 @@ class Cycles:
                 kept[bounds[0] : bounds[-1]] = whole.repeat(np.diff(bounds))
                 spikes = Spikes(spikes.counts * kept, spikes.cells[kept.repeat(spikes.counts[0])], spikes.size)
                 found = Volleys(peaks[None], peaks[None], np.ones(1, bool), np.full(1, np.nan)).participation(spikes)
-                totals += whole.sum() * spikes.size, found.active[0], found.repeated[0]
+                chances = (np.diff(observed[activity.edges[trial] + bounds]) / np.diff(bounds))[whole].sum()
+                totals += chances, found.active[0], found.repeated[0]
         shares = totals[1:] / np.where(totals[:2] > 0, totals[:2], np.nan)
         return shares[0], shares[1]
 

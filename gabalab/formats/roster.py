@@ -47,7 +47,8 @@ def with_cells(activity: Activity, cells: Mapping[str, Sequence[int]]) -> Activi
         "participation, so list only cells that were recorded."
     )
     placed = np.array(moved, np.int32)[activity.cells]
-    whole = replace(activity, cells=placed, names=names, populations=populations, lists_silent=True)
+    absences = replace(activity.absences, cells=np.array(moved)[activity.absences.cells])
+    whole = replace(activity, cells=placed, names=names, populations=populations, absences=absences, lists_silent=True)
     return whole.noting(note * bool(lacking))
 
 

@@ -56,7 +56,7 @@ def measure(activity: Activity, method: Method) -> xr.Dataset:
     exc, inh = activity.members(method.excitatory), activity.members(method.inhibitory)
     rest = ~(exc | inh | (np.isin(activity.populations, NOT_CORTEX) & (exc | inh).any()))
     # E and I are kept apart: pooled, they could cancel at the rhythm and add at its harmonic.
-    groups = [activity.counts(members) for members in (exc, inh, rest)]
+    groups = [activity.level_counts(members) for members in (exc, inh, rest)]
     segments = Segments.within(activity.edges, activity.usual_length)
     independent = [independent_power(activity, members, segments, method.seed) for members in (exc, inh, rest)]
     rhythm = method.rhythm(groups, segments, independent)
@@ -111,6 +111,7 @@ def measure(activity: Activity, method: Method) -> xr.Dataset:
         "population": Variable(("population",), list(populations), "", "population"),
         "cell_name": Variable(("cell",), activity.names, "", "as in the recording"),
         "cell_population": Variable(("cell",), activity.populations, "", "population"),
+        "observed_time": Variable(("cell",), activity.observed_time, "s", "for which the cell was observed"),
         "spikes": Variable((), len(activity.times), "", "in all the trials"),
         "row_cell": Variable(("row",), cells, "", "place of the cell of each row and column of the correlations"),
         "correlation": Variable(("row", "column"), pairs.astype(np.float32), "", "Pearson's r of the binned counts"),
@@ -148,10 +149,11 @@ def _spectra(
     frequencies = np.fft.rfftfreq(segments.length, BIN)
     kept, power, coherence = frequencies <= highest, [], []
     for members in populations.values():
-        counts = activity.counts(members)
-        power.append(segments.power(counts)[kept] / (members.sum() * BIN) ** 2)
+        counts, observed = activity.level_counts(members), activity.observed(members)
+        rate = (counts - activity.rates[members].sum() * BIN) / (observed.clip(1) * BIN)  # about its mean
+        power.append(segments.power(rate)[kept] / np.mean(observed > 0))
         if field is not None:
-            coherence.append(firing.coherence(counts, field, segments)[kept])
+            coherence.append(firing.coherence(counts, (field - field.mean()) * (observed > 0), segments)[kept])
     found = {
         "frequency": Variable(("frequency",), frequencies[kept], "Hz", "frequency"),
         "segments": Variable((), len(segments.starts), "", "in each spectrum"),
