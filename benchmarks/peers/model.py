@@ -18,7 +18,7 @@ class Counts(NamedTuple):
     exc: NDArray  # spikes, shape (trials,)
     inh: NDArray  # spikes, shape (trials,)
     out: NDArray  # the spiking readout: spikes, shape (trials, classes)
-    voltage: NDArray  # the voltage readout: the sum over steps, shape (trials, classes)
+    voltage: NDArray  # the voltage readout: the sum over steps times the readout scale, shape (trials, classes)
 
 
 # The decay is one value, or one for each trial.
@@ -64,7 +64,8 @@ def numbers_of(network: PingNetwork) -> Model:
         for name in ("exc", "inh")
     ]
     out_decay = exp(-dt / p["tau_out"])
-    gains = {"w_in": 1, "w_ei": p["gain_ei"], "w_ie": p["gain_ie"], "w_out": (1 - out_decay) / (dt / ms)}
+    out_gain = network.readout_scale * (1 - out_decay) / (dt / ms)
+    gains = {"w_in": 1, "w_ei": p["gain_ei"], "w_ie": p["gain_ie"], "w_out": out_gain}
     numbers: dict[str, Any] = {name: float(p[name] / mV) for name in ("E_L", "E_e", "E_i", "V_th", "V_reset")}
     numbers |= {name: (network.weights[name] * float(g)).astype(np.float32) for name, g in gains.items()}
     return Model(exc, inh, ampa_decay=exp(-dt / p["tau_ampa"]), out_decay=out_decay, **numbers)

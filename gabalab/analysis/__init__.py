@@ -6,7 +6,7 @@ objects, and computes the spectrum by Elephant.
 
 from gabalab.analysis.bootstrap import Bootstrap
 from gabalab.analysis.curves import cost_at
-from gabalab.analysis.decisions import counts_by, lasting_decision, scores
+from gabalab.analysis.decisions import counts_by, lasting_decision, saturation, scores
 from gabalab.analysis.spectrum import is_harmonic, peak_frequency, power_spectrum
 from gabalab.analysis.volleys import Participation, VolleyRule, Volleys, find_volleys
 
@@ -22,5 +22,6 @@ __all__ = [
     "lasting_decision",
     "peak_frequency",
     "power_spectrum",
+    "saturation",
     "scores",
 ]

@@ -8,7 +8,9 @@ from gabalab.compiled import compiled
 from gabalab.errors import InputError
 from gabalab.spikes import Spikes
 
-__all__ = ["counts_by", "lasting_decision", "scores"]
+__all__ = ["counts_by", "lasting_decision", "saturation", "scores"]
+
+IDLE = 0.1  # an output unit is idle in a trial if it has under this share of the runner-up's spikes
 
 
 def counts_by(output: Spikes, steps: ArrayLike) -> NDArray[np.int32]:
@@ -38,6 +40,16 @@ def lasting_decision(output: Spikes, labels: NDArray[np.integer]) -> NDArray[np.
     return _lasting_decision(output.counts, output.cells, output.size, labels)
 
 
+def saturation(output: Spikes) -> NDArray[np.float64]:
+    """Each trial's share of steps in which all the units fire.
+
+    Idle units, such as that of a class which never occurs, are left out: they would hide that the rest saturate.
+    """
+    totals = output.per_cell()
+    runner_up = np.sort(totals, axis=1)[:, -2:][:, :1]
+    return _saturation(output.counts, output.cells, totals >= IDLE * runner_up)
+
+
 def _checked_labels(labels: ArrayLike, trials: int, classes: int) -> NDArray[np.int64]:
     labels = np.asarray(labels)
     if labels.shape != (trials,) or labels.dtype.kind not in "iu" or np.any((labels < 0) | (labels >= classes)):
@@ -59,6 +71,21 @@ def _counts_by(counts: NDArray, cells: NDArray, offsets: NDArray, size: int, ste
                 for unit in range(size):
                     result[trial, k, unit] = so_far[unit]
     return result
+
+
+@compiled
+def _saturation(counts: NDArray, cells: NDArray, active: NDArray) -> NDArray:
+    saturated = np.zeros(len(counts))
+    spike = 0
+    for trial in range(len(counts)):
+        everyone = active[trial].sum()
+        for count in counts[trial]:
+            firing = 0
+            for index in range(spike, spike + count):
+                firing += active[trial, cells[index]]
+            saturated[trial] += firing == everyone
+            spike += count
+    return saturated / counts.shape[1]
 
 
 @compiled

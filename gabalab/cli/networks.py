@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from gabalab.cli.options import Many, Simulation, Stimulus, assignments, given, quantity
+from gabalab.cli.options import Many, Simulation, Stimulus, assignments, given, pairs, quantity
 from gabalab.errors import InputError, unknown
 
 __all__ = ["evaluate", "import_weights", "modify", "train"]
@@ -81,7 +81,7 @@ def train(
     else:
         if start and sizes:
             raise InputError("A network from --start keeps its sizes. Leave out --exc and --inh.")
-        plan, earlier = training.RECIPES[recipe], None if start is None else _modified(start, model, None)
+        plan, earlier = training.RECIPES[recipe], None if start is None else _modified(start, model, changes)
         cells = earlier.model if earlier else _model(model or plan.model.name)
         parameters = {**plan.parameters, **assignments("--set", changes, cells.parameters)}
         plan = replace(plan, parameters=parameters, **sizes, **given(pace=pace and quantity("--pace", pace, "Hz")))
@@ -101,6 +101,8 @@ def import_weights(
     model: str = "ping",
     changes: Annotated[Many, Parameter(name="--set")] = None,
     dt: str | None = None,
+    data: Path | None = None,
+    rate: str = "25",
     overwrite: bool = False,
 ) -> None:
     """Make a network file from NumPy arrays, or from a checkpoint of the pinglab notebook.
@@ -118,6 +120,10 @@ def import_weights(
         Parameters that differ from the model's, such as tau_gaba=9ms.
     dt
         The time step, in ms. Default: the checkpoint's, else 0.1.
+    data
+        The data on whose validation images the spiking readout's scale is set. Default: GABALAB_DATA, else MNIST.
+    rate
+        The input rate for those images, in Hz.
     overwrite
         Replace a file that is already there.
     """
@@ -128,7 +134,9 @@ def import_weights(
     chosen = _model(model)
     parameters = assignments("--set", changes, chosen.parameters)
     step = None if dt is None else quantity("--dt", dt, "ms")
-    _save(models.import_weights(source, model=chosen, parameters=parameters, dt=step), out, overwrite)
+    hertz = quantity("--rate", rate, "Hz")
+    network = models.import_weights(source, model=chosen, parameters=parameters, dt=step, data=data, rate=hertz)
+    _save(network, out, overwrite)
 
 
 def modify(
@@ -138,6 +146,8 @@ def modify(
     out: Path,
     model: str | None = None,
     changes: Annotated[Many, Parameter(name="--set")] = None,
+    data: Path | None = None,
+    rate: str = "25",
     overwrite: bool = False,
 ) -> None:
     """Put a network's weights, unchanged, into another model or under other parameters.
@@ -152,17 +162,24 @@ def modify(
         The name of a registered model, such as your own from --import. Default: the network's.
     changes
         Parameters to change, such as tau_gaba=9ms.
+    data
+        The data on whose validation images the spiking readout's scale is set anew. Default: as for train.
+    rate
+        The input rate for those images, in Hz.
     overwrite
         Replace a file that is already there.
     """
-    modified = _modified(network, model, changes)
+    from gabalab.models.readout_scale import scaled_if_supported
+
+    modified = scaled_if_supported(_modified(network, model, changes), data, quantity("--rate", rate, "Hz"))
     _save(replace(modified, history={"weights_of": modified.name}), out, overwrite)  # its accuracies no longer hold
 
 
 def _modified(source: str, model: str | None, changes: list[str] | None) -> Any:
     from gabalab.models import load_network
 
-    network = load_network(source) if model is None else load_network(source).with_model(_model(model))
+    network = load_network(source, keep=[name for name, _ in pairs("--set", changes)])
+    network = network if model is None else network.with_model(_model(model))
     return network.with_parameters(assignments("--set", changes, network.parameters))
 
 
@@ -176,6 +193,10 @@ def _save(network: Any, out: Path, overwrite: bool) -> None:
     sizes = "{input} inputs, {exc} E cells, {inh} I cells, {out} classes".format(**network.sizes)
     times = f"dt {text(network.dt)}, tau_gaba {text(network.parameters['tau_gaba'])}"
     print(f"{out}: model {network.model.name}; {sizes}; {times}")
+    if network.has_readout_scale:
+        print(f"The spiking readout's scale is {network.readout_scale:g}.")
+    else:
+        print("The spiking readout's scale is not set. A study sets it on the validation images of its --data.")
 
 
 def _model(name: str) -> Any:

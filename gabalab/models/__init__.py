@@ -7,6 +7,7 @@ from gabalab.models.encoder import encode
 from gabalab.models.importing import import_weights
 from gabalab.models.network_file import Networks, load_network, load_networks, save_network, shipped_networks
 from gabalab.models.ping import LOOP_OFF, PING, Cell, Model, PingNetwork, register
+from gabalab.models.readout_scale import fit_readout_scale
 from gabalab.models.slow_input import SLOW_INPUT
 
 __all__ = [
@@ -20,6 +21,7 @@ __all__ = [
     "PingNetwork",
     "RCEClassifier",
     "encode",
+    "fit_readout_scale",
     "import_weights",
     "load_control",
     "load_controls",

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from gabalab.arrays import read_npy, read_npz, read_state_dict
 from gabalab.errors import InputError, unknown
 from gabalab.models.ping import PING, PROJECTIONS, Model, PingNetwork
+from gabalab.models.readout_scale import USUAL_RATE, scaled_if_supported
 from gabalab.storage import user_path
 from gabalab.units import checked, parse
 
@@ -38,6 +39,8 @@ def import_weights(
     model: Model = PING,
     parameters: Mapping[str, Quantity | float] | None = None,
     dt: Quantity | None = None,
+    data: str | Path | None = None,
+    rate: Quantity = USUAL_RATE,
 ) -> PingNetwork:
     """A network of any sizes. `save_network` writes it to a file that every command takes.
 
@@ -48,6 +51,8 @@ def import_weights(
         (sources, targets). Plain numbers are microsiemens, except in `w_out`. A state dict has its `config.json`
         beside it, which gives the time step and the time constants.
     parameters, dt : in place of those of the model or the `config.json`
+    data, rate : the data on whose validation images the spiking readout's scale is set, and their input rate.
+        If they do not suit the network, the scale is left to the study.
     """
     if isinstance(source, Mapping):
         arrays, config, name = source, dict[str, object](), "imported"
@@ -78,7 +83,8 @@ def import_weights(
     }
     step = times.pop("dt", 0.1 * ms)
     history = {"imported": name, "negative_weights_set_to_zero": clipped}
-    return PingNetwork(weights, {**times, **(parameters or {})}, model, step if dt is None else dt, name, history)
+    network = PingNetwork(weights, {**times, **(parameters or {})}, model, step if dt is None else dt, name, history)
+    return scaled_if_supported(network, data, rate)
 
 
 def _matrix(name: str, values: ArrayLike, unit: Quantity | float) -> NDArray[np.floating]:

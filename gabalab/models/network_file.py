@@ -1,21 +1,26 @@
 """The files of PING networks."""
 
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Collection, Mapping, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from brian2 import ms
+import numpy as np
+from brian2 import Quantity, ms
 from numpy.typing import NDArray
 
 from gabalab.errors import InputError, unknown
 from gabalab.models import control
 from gabalab.models.archive import load_archive, load_several, save_archive, shipped
-from gabalab.models.ping import PROJECTIONS, PingNetwork, model_named
+from gabalab.models.ping import MODELS, PING, PROJECTIONS, Model, PingNetwork, model_named
+from gabalab.models.slow_input import SLOW_INPUT
 from gabalab.units import parse, text
 
 __all__ = ["Networks", "load_network", "load_networks", "save_network", "shipped_networks"]
 
 Networks = str | Path | PingNetwork | Sequence[str | Path | PingNetwork]
+Kept = Collection[str] | Literal["all"]
 
 
 def shipped_networks() -> list[str]:
@@ -25,27 +30,35 @@ def shipped_networks() -> list[str]:
 
 def save_network(network: PingNetwork, path: str | Path) -> None:
     """Write `network` to `path`, with the weights in the precision that they have."""
+    registered = MODELS.get(network.model.name, network.model)
     header = {
         "model": network.model.name,
         "equations_hash": network.model.equations_hash,
         "dt": text(network.dt),
         "parameters": {name: text(value) for name, value in network.parameters.items()},
+        "model_parameters": {name: text(value) for name, value in registered.parameters.items()},
+        "readout_scale": network.readout_scale,
+        "readout_scale_is_set": network.has_readout_scale,
         "history": network.history,
     }
     save_archive(path, header, network.weights)
 
 
-def load_network(source: str | Path | PingNetwork) -> PingNetwork:
-    """A shipped network by name, such as "fixed-rate-42", or the network in a file."""
-    return source if isinstance(source, PingNetwork) else load_archive(source, "network", _build)
+def load_network(source: str | Path | PingNetwork, *, keep: Kept = ()) -> PingNetwork:
+    """A shipped network by name, such as "fixed-rate-42", or the network in a file.
+
+    A file is refused if a parameter of its model has been edited since it was saved. `keep` names the parameters
+    for which the file's value stands all the same.
+    """
+    return source if isinstance(source, PingNetwork) else load_archive(source, "network", partial(_build, keep=keep))
 
 
-def load_networks(sources: Networks) -> list[PingNetwork]:
+def load_networks(sources: Networks, *, keep: Kept = ()) -> list[PingNetwork]:
     """One network or several, with distinct names."""
-    return load_several(sources, "network", load_network)
+    return load_several(sources, "network", partial(load_network, keep=keep))
 
 
-def _build(name: str, header: dict[str, Any], arrays: Mapping[str, NDArray]) -> PingNetwork:
+def _build(name: str, header: dict[str, Any], arrays: Mapping[str, NDArray], keep: Kept) -> PingNetwork:
     if header["model"] == control.MODEL:
         raise InputError("it holds an ANN. Give it as the control, beside a PING network.")
     model, written = model_named(header["model"]), header["parameters"]
@@ -56,5 +69,30 @@ def _build(name: str, header: dict[str, Any], arrays: Mapping[str, NDArray]) -> 
     if missing := sorted(model.parameters.keys() - written.keys()):
         raise InputError(f"it has no value for {', '.join(missing)}, which the model {model.name!r} needs.")
     parameters = {key: parse(key, value, model.parameters[key]) for key, value in written.items()}
+    if keep != "all":
+        _check_edits(name, model, {key: value for key, value in parameters.items() if key not in keep}, header)
     weights = {key: arrays[key] for key in PROJECTIONS}
-    return PingNetwork(weights, parameters, model, parse("dt", header["dt"], ms), name, dict(header["history"]))
+    dt, scale = parse("dt", header["dt"], ms), header.get("readout_scale", 1.0)
+    network = PingNetwork(weights, parameters, model, dt, name, dict(header["history"]), scale)
+    return network.with_readout_scale(scale) if header.get("readout_scale_is_set") else network
+
+
+def _check_edits(name: str, model: Model, values: Mapping[str, Quantity], header: dict[str, Any]) -> None:
+    """Raise if the model has a new value for a parameter, and the file would run with another."""
+
+    def is_models(key: str, value: Quantity) -> bool:
+        return bool(np.isclose(float(value), float(model.parameters[key]), rtol=1e-9, atol=0))
+
+    def both(keys: list[str]) -> str:
+        pairs = (f"{key} is {text(values[key])} in the file and {text(model.parameters[key])} in" for key in keys)
+        return "; ".join(f"{pair} the model {model.name!r}" for pair in pairs)
+
+    differing = [key for key, value in values.items() if not is_models(key, value)]
+    remedy = "Say which value you mean: gabalab modify FILE --set NAME=VALUE --out NEW_FILE"
+    if "model_parameters" in header:
+        earlier = {key: header["model_parameters"][key] for key in differing if key in header["model_parameters"]}
+        if edited := [key for key, was in earlier.items() if not is_models(key, parse(key, was, values[key]))]:
+            raise InputError(f"its model has been edited since it was saved: {both(edited)}. {remedy}")
+    elif differing and model is not PING and model is not SLOW_INPUT:
+        # A file from 0.1.0 cannot tell an edit of the model from a value that was set for this network.
+        warnings.warn(f"The network {name} runs with its file's values: {both(differing)}. {remedy}", stacklevel=2)

@@ -27,6 +27,7 @@ __all__ = [
     "Cell",
     "Model",
     "PingNetwork",
+    "make_known",
     "model_named",
     "namespace_of",
     "register",
@@ -40,7 +41,7 @@ dg_i/dt = -g_i / tau_gaba : siemens
 """
 
 # Two readouts integrate the same input. The mean of v is the voltage readout. The spiking readout
-# counts the times that u crosses its threshold.
+# counts the times that u crosses its threshold u_th, which is 1 / the network's `readout_scale`.
 READOUT = """
 dv/dt = -v / tau_out : 1
 du/dt = -u / tau_out : 1
@@ -177,10 +178,15 @@ MODELS: dict[str, Model] = {}
 
 def register(model: Model) -> Model:
     """Let network files refer to `model` by its name."""
-    if MODELS.setdefault(model.name, model).equations_hash != model.equations_hash:
-        raise InputError(f"Other equations are already registered as {model.name!r}; choose a new name.")
+    make_known(model)
     MODELS[model.name] = model
     return model
+
+
+def make_known(model: Model) -> None:
+    """Register `model`, unless its equations already have its name: their parameters then stay as registered."""
+    if MODELS.setdefault(model.name, model).equations_hash != model.equations_hash:
+        raise InputError(f"Other equations are already registered as {model.name!r}; choose a new name.")
 
 
 def model_named(name: str) -> Model:
@@ -205,6 +211,10 @@ class PingNetwork:
         Those not given take the model's values.
     history : mapping
         How the network was made, as plain JSON data.
+    readout_scale : float
+        The spiking readout fires as if its input were multiplied by this. Nothing else depends on it.
+    scaled_for : str
+        The `dynamics_hash` that the network had when that scale was set.
     """
 
     weights: Mapping[str, NDArray[np.floating]]
@@ -213,9 +223,12 @@ class PingNetwork:
     dt: Quantity = field(default_factory=lambda: 0.1 * ms)
     name: str = "untrained"
     history: Mapping[str, object] = field(default_factory=dict)
+    readout_scale: float = 1.0
+    scaled_for: str = ""
 
     def __post_init__(self) -> None:
         checked("dt", self.dt, ms, "positive")
+        object.__setattr__(self, "readout_scale", float(single("readout_scale", self.readout_scale, 1.0, "positive")))
         parameters = self.check_parameters({**self.model.parameters, **self.parameters})
         for name, value in parameters.items():
             single(name, value, value)
@@ -258,9 +271,23 @@ class PingNetwork:
         return digest(self.weights)
 
     @cached_property
+    def dynamics_hash(self) -> str:
+        """A hash of everything that decides what the network does, up to the input of the readouts."""
+        return digest(self.model.equations_hash, self.parameters, self.dt, self.weights_hash)
+
+    @cached_property
     def fingerprint(self) -> str:
         """A hash of everything that decides what the network does."""
-        return digest(self.model.equations_hash, self.parameters, self.dt, self.weights_hash)
+        return digest(self.dynamics_hash, self.readout_scale)
+
+    @property
+    def has_readout_scale(self) -> bool:
+        """Whether `readout_scale` was set for the network as it is now. If not, a study sets it first."""
+        return self.scaled_for == self.dynamics_hash
+
+    def with_readout_scale(self, scale: float) -> PingNetwork:
+        """The same network, with a scale that every study leaves as it is."""
+        return replace(self, readout_scale=scale, scaled_for=self.dynamics_hash)
 
     def check_parameters(self, values: Mapping[str, Quantity | float]) -> dict[str, Quantity]:
         """`values`, each one value or several, provided that the names, units and signs suit the model."""
@@ -281,7 +308,8 @@ class PingNetwork:
         """The same weights in other cells. Parameters are the new model's, except where this network had its own."""
         own = {name: v for name, v in self.parameters.items() if text(v) != text(self.model.parameters[name])}
         kept = {name: value for name, value in own.items() if name in model.parameters}
-        return PingNetwork(self.weights, kept, model, self.dt, f"{self.name}-{model.name}", {"weights_of": self.name})
+        name, history = f"{self.name}-{model.name}", {"weights_of": self.name}
+        return replace(self, parameters=kept, model=model, name=name, history=history)
 
     def to_brian2(self) -> Network:
         """A plain Brian2 network at rest, with the groups "input", "exc", "inh" and "out".
@@ -297,10 +325,10 @@ class PingNetwork:
         groups["out"] = NeuronGroup(
             sizes["out"],
             READOUT,
-            threshold="u >= 1",
-            reset="u -= 1",
+            threshold="u >= u_th",
+            reset="u -= u_th",
             method="exact",
-            namespace=self.namespace("out"),
+            namespace=self.namespace("out") | {"u_th": 1 / self.readout_scale},
             clock=clock,
             name="out",
         )

@@ -59,7 +59,9 @@ def opened(network: PingNetwork) -> OpenNetwork:
         on_spike[name] = weighted(model.on_spike[name], f"(w{factors})")
     parameters = {**model.parameters, **NEUTRAL}
     model = replace(model, exc=_lucky(model.exc), inh=_lucky(model.inh), on_spike=on_spike, parameters=parameters)
-    return OpenNetwork(network.weights, network.parameters, model, network.dt, network.name, network.history)
+    return OpenNetwork(
+        network.weights, network.parameters, model, network.dt, network.name, network.history, network.readout_scale
+    )
 
 
 def resized(network: PingNetwork, group: str, size: int) -> PingNetwork:

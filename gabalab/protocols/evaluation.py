@@ -1,5 +1,6 @@
 """How well a network reads the test images, and whether it is a gamma network."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -50,6 +51,8 @@ def evaluate(
     ann = None if control is None else load_control(control)
     if ann:
         shown.check_fits(ann.sizes["input"], ann.sizes["out"])
+    study = Study("evaluate", backend, precision, jobs, progress=progress)
+    replay = replace(replay, network=study.scaled(replay.network, data, rate))
     pieces = [Piece(_piece, {"replay": replay, "images": b, "control": ann}, len(b)) for b in replay.blocks(shown)]
 
     def compute(runner: Runner) -> xr.Dataset:
@@ -84,7 +87,7 @@ def evaluate(
         "duration": text(duration),
         "seed": int(seed),
     }
-    return Study("evaluate", backend, precision, jobs, progress=progress).conduct(settings, compute)
+    return study.conduct(settings, compute)
 
 
 def summary(results: xr.Dataset) -> object:

@@ -4,7 +4,7 @@ import numpy as np
 from brian2 import Quantity
 from numpy.typing import NDArray
 
-from gabalab.analysis import Bootstrap, Volleys, counts_by, is_harmonic, peak_frequency, power_spectrum
+from gabalab.analysis import Bootstrap, Volleys, counts_by, is_harmonic, peak_frequency, power_spectrum, saturation
 from gabalab.analysis.spectrum import BAND
 from gabalab.backends import Outcome
 from gabalab.models.readout import credit
@@ -32,7 +32,7 @@ def measure(replay: Replay, outcome: Outcome, labels: NDArray, volleys: Volleys)
         "e_spikes": exc.totals,
         "i_spikes": inh.totals,
         "no_output": out.totals == 0,
-        "saturated": (out.counts == out.size).mean(axis=1),
+        "saturated": saturation(out),
     }
     for prefix, spikes in (("e", exc), ("i", inh)):
         per_trial |= {f"{prefix}_{name}": total for name, total in vars(volleys.participation(spikes)).items()}

@@ -64,6 +64,7 @@ def describe(item: PingNetwork | Control | Images) -> dict[str, object]:
         "sizes": item.sizes,
         "dt": text(item.dt),
         "parameters": {name: text(value) for name, value in item.parameters.items()},
+        "readout_scale": item.readout_scale,
     }
 
 

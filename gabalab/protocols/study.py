@@ -7,10 +7,14 @@ from pathlib import Path
 from typing import Any, TypedDict
 
 import xarray as xr
+from brian2 import Quantity
 
 from gabalab.backends import precision_for
 from gabalab.cores import core_count
+from gabalab.datasets import Images
 from gabalab.errors import InputError
+from gabalab.models import PingNetwork
+from gabalab.models.readout_scale import scaled_if_unset
 from gabalab.protocols.folder import REPORT_FILES, clear_report
 from gabalab.protocols.results import load_results, save_results, stamp
 from gabalab.protocols.runner import Runner
@@ -63,6 +67,10 @@ class Study:
     progress: bool = False
     scheduler: Any = None
     simulates: bool = True
+
+    def scaled(self, network: PingNetwork, data: Images | str | Path | None, rate: Quantity) -> PingNetwork:
+        """`network`, ready for a study of its spiking readout. `data` has the validation images."""
+        return scaled_if_unset(network, data, rate, backend=self.backend, precision=self.precision, jobs=self.jobs)
 
     def conduct(
         self,

@@ -20,7 +20,8 @@ from gabalab.datasets import Images
 from gabalab.errors import InputError
 from gabalab.models.encoder import encode
 from gabalab.models.network_file import load_network, save_network
-from gabalab.models.ping import PingNetwork, register
+from gabalab.models.ping import PingNetwork, make_known
+from gabalab.models.readout_scale import fit_readout_scale
 from gabalab.models.simulation import noise_index
 from gabalab.models.training.backward import adam
 from gabalab.models.training.checkpoint import Checkpoint
@@ -71,7 +72,7 @@ def train(
     """
     recipe, start = chosen_recipe(recipe, RECIPES, epochs), None if start is None else load_network(start)
     seed, jobs = checked_seed(seed), core_count(jobs)
-    register((start or recipe).model)
+    make_known((start or recipe).model)
     images = chosen_images(images, data)
     run = digest(recipe, start, seed, images, backend, code_hash())
     saved = None if out is None else user_path(f"{out}.checkpoint")
@@ -90,6 +91,7 @@ def train(
                 state.save(saved)
                 due = time.monotonic() + CHECKPOINT_SECONDS
         network = trainer.result(state)
+        network = fit_readout_scale(network, trainer.validation, recipe.rates.max(), backend=backend, jobs=jobs)
         if out and saved:
             network = replace(network, name=Path(out).stem)  # as it will be when it is loaded
             save_network(network, out)

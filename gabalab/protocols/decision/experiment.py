@@ -67,6 +67,7 @@ def decision_time(
     shown = sample_images(images, data, seed)
     check_alike(loaded, shown)
     conditions = ["ping", "constant-charge", "loop-off"] if controls else ["ping"]
+    loaded = [study.scaled(network, data, rate) for network in loaded]
 
     replays = {}
     for network in loaded:

@@ -37,16 +37,17 @@ class Saved:
         return self.settings["backend"], self.settings["precision"]
 
     def network(self, name: str) -> PingNetwork:
-        """The network with the study's weights and equations, under the study's parameters."""
+        """The network with the study's weights and equations, under the study's parameters and readout scale."""
         wanted = next(network for network in self.settings["networks"] if network["name"] == name)
-        candidates = self._given + ([load_network(name)] if name in shipped_networks() else [])
+        candidates = self._given + ([load_network(name, keep="all")] if name in shipped_networks() else [])
         for network in candidates:
             if all(describe(network)[key] == wanted[key] for key in ("weights_hash", "equations_hash", "dt")):
                 own, written = network.parameters, wanted["parameters"]
                 changes = {
                     key: parse(key, value, own[key]) for key, value in written.items() if value != text(own[key])
                 }
-                return network.with_parameters(changes) if changes else network
+                # A study from 0.1.0 names no scale, and had 1.
+                return network.with_parameters(changes).with_readout_scale(wanted.get("readout_scale", 1.0))
         raise InputError(f"No network here has the weights and equations of {name!r}. Give its file with --network.")
 
     def images(
@@ -67,4 +68,4 @@ class Saved:
 
     @cached_property
     def _given(self) -> list[PingNetwork]:
-        return [] if self.networks is None else load_networks(self.networks)
+        return [] if self.networks is None else load_networks(self.networks, keep="all")

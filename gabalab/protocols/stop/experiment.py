@@ -69,6 +69,7 @@ def stopping(
     for split in splits:
         check_alike(loaded, split)
     _check_apart(validation, shown)
+    loaded = [study.scaled(network, validation, rate) for network in loaded]
     replays = [
         Replay(network, rate, duration, 1, seed, {"tau_gaba": tau * ms}, study.backend, study.precision)
         for network, tau in product(loaded, taus)

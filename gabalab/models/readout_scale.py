@@ -1,0 +1,96 @@
+"""Set the scale of the spiking readout, which the loss leaves free.
+
+An output unit fires at most once a step. At too large a scale a volley holds every unit at that limit, so the counts
+part late. At too small a one the input leaks away below the threshold. The rule takes the largest scale that
+seldom saturates. It looks at no label.
+"""
+
+from bisect import bisect_left
+from pathlib import Path
+
+import numpy as np
+from brian2 import Hz, Quantity, ms
+
+from gabalab.analysis.decisions import saturation
+from gabalab.backends import Recording, Trials
+from gabalab.datasets import Images, load_images
+from gabalab.errors import InputError, UnsupportedError
+from gabalab.models.encoder import encode
+from gabalab.models.ping import PingNetwork
+from gabalab.models.simulation import noise_index, simulator_for
+from gabalab.units import single
+
+__all__ = ["USUAL_RATE", "fit_readout_scale", "scaled_if_supported", "scaled_if_unset"]
+
+SCALES = [float(f"{2 ** (-k / 8):.3g}") for k in range(128)]  # from 1 down, eight to a halving
+ALLOWED_SATURATION = 0.015  # share of steps
+IMAGES = 300
+DURATION = 200 * ms
+USUAL_RATE = 25 * Hz
+STEPS_AT_ONCE = 400_000
+
+
+def fit_readout_scale(
+    network: PingNetwork,
+    validation: Images,
+    rate: Quantity = USUAL_RATE,
+    *,
+    backend: str = "batch",
+    precision: str | None = None,
+    jobs: int | None = None,
+) -> PingNetwork:
+    """`network`, with the largest scale of at most 1 at which no more than 1.5% of steps are saturated.
+
+    That is measured on 300 of the `validation` images, spread evenly over the set, each shown for 200 ms at `rate`.
+    """
+    single("rate", rate, Hz)
+    validation.check_fits(network.sizes["input"], network.sizes["out"])
+    images = validation[np.linspace(0, len(validation) - 1, min(IMAGES, len(validation))).astype(int)]
+    steps = max(1, round(float(DURATION / network.dt)))
+    size = max(1, STEPS_AT_ONCE // steps)
+    parts = [images[first : first + size] for first in range(0, len(images), size)]
+    simulator = simulator_for(network, Recording(("out",), state=False), backend, precision)
+
+    def saturated(part: Images, scale: float) -> np.ndarray:
+        inputs = {"input": encode(part.pixels, rate, steps * network.dt, network.dt)}
+        trials = Trials(
+            len(part), steps, values={"out.u_th": 1 / scale}, inputs=inputs, index=noise_index(part.indices)
+        )
+        return saturation(simulator.run(trials, jobs).spikes["out"])
+
+    def small_enough(scale: float) -> bool:
+        return np.concatenate([saturated(part, scale) for part in parts]).mean() <= ALLOWED_SATURATION
+
+    place = 0 if small_enough(SCALES[0]) else bisect_left(SCALES, True, 1, len(SCALES) - 1, key=small_enough)
+    return network.with_readout_scale(SCALES[place])
+
+
+def scaled_if_unset(
+    network: PingNetwork,
+    data: Images | str | Path | None,
+    rate: Quantity = USUAL_RATE,
+    *,
+    backend: str = "batch",
+    precision: str | None = None,
+    jobs: int | None = None,
+) -> PingNetwork:
+    """Fit the scale, unless it was set for this very network. `data` is validation images, or where to find them.
+
+    A network for which there are none keeps the scale that it has. Studies still check it for saturation.
+    """
+    if network.has_readout_scale:
+        return network
+    try:
+        validation = data if isinstance(data, Images) else load_images("validation", data)
+        validation.check_fits(network.sizes["input"], network.sizes["out"])
+    except InputError:
+        return network
+    return fit_readout_scale(network, validation, rate, backend=backend, precision=precision, jobs=jobs)
+
+
+def scaled_if_supported(network: PingNetwork, data: str | Path | None, rate: Quantity) -> PingNetwork:
+    """`scaled_if_unset` on the default backend. A model that needs another is left to the study that names it."""
+    try:
+        return scaled_if_unset(network, data, rate)
+    except UnsupportedError:
+        return network
