@@ -6,7 +6,7 @@ objects, and computes the spectrum by Elephant.
 
 from gabalab.analysis.bootstrap import Bootstrap
 from gabalab.analysis.curves import cost_at
-from gabalab.analysis.decisions import counts_by, lasting_decision, saturation, scores
+from gabalab.analysis.decisions import counts_by, lasting_decision, lasting_lead, saturation, scores
 from gabalab.analysis.spectrum import is_harmonic, peak_frequency, power_spectrum
 from gabalab.analysis.volleys import Participation, VolleyRule, Volleys, find_volleys
 
@@ -20,6 +20,7 @@ __all__ = [
     "find_volleys",
     "is_harmonic",
     "lasting_decision",
+    "lasting_lead",
     "peak_frequency",
     "power_spectrum",
     "saturation",

@@ -1,4 +1,4 @@
-"""Evidence and decisions, from the spikes of the output units."""
+"""Evidence and decisions, from the spikes or the voltage of the output units."""
 
 import numpy as np
 import scipy  # loads a submodule when it is first used
@@ -8,7 +8,7 @@ from gabalab.compiled import compiled
 from gabalab.errors import InputError
 from gabalab.spikes import Spikes
 
-__all__ = ["counts_by", "lasting_decision", "saturation", "scores"]
+__all__ = ["counts_by", "lasting_decision", "lasting_lead", "saturation", "scores"]
 
 IDLE = 0.1  # an output unit is idle in a trial if it has under this share of the runner-up's spikes
 
@@ -38,6 +38,18 @@ def lasting_decision(output: Spikes, labels: NDArray[np.integer]) -> NDArray[np.
     """The first step after which the correct unit alone has the most spikes, to the end; -1 if there is none."""
     labels = _checked_labels(labels, len(output), output.size)
     return _lasting_decision(output.counts, output.cells, output.size, labels)
+
+
+def lasting_lead(evidence: NDArray, labels: NDArray[np.integer]) -> NDArray[np.int64]:
+    """The first check from which the correct class alone has the most evidence, to the end; -1 if there is none.
+
+    `evidence` has shape (trials, checks, classes).
+    """
+    labels = _checked_labels(labels, len(evidence), evidence.shape[2])
+    own = evidence[np.arange(len(labels)), :, labels]
+    leads = (evidence >= own[..., None]).sum(axis=2) == 1
+    lasting = np.logical_and.accumulate(leads[:, ::-1], axis=1).sum(axis=1)
+    return np.where(lasting > 0, evidence.shape[1] - lasting, -1)
 
 
 def saturation(output: Spikes) -> NDArray[np.float64]:

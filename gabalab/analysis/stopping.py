@@ -1,4 +1,4 @@
-"""Rules that decide online: each looks only at the output spikes and the I spikes so far."""
+"""Rules that decide online: each looks only at the output units and the I spikes so far."""
 
 from dataclasses import dataclass
 
@@ -11,9 +11,10 @@ from gabalab.analysis.volleys import LEAST_PARTICIPATION
 from gabalab.compiled import compiled
 from gabalab.errors import unknown
 
-__all__ = ["RULES", "Evidence", "first_reaching", "fit_temperature", "volley_ends"]
+__all__ = ["RULES", "VOLTAGE_RULES", "Evidence", "first_reaching", "fit_temperature", "lead", "volley_ends"]
 
-RULES = ("score", "margin", "volley", "deadline")
+VOLTAGE_RULES = ("voltage", "voltage-deadline")  # these name the leader of the voltage readout
+RULES = ("score", "margin", "volley", "deadline", *VOLTAGE_RULES)
 
 
 @dataclass(frozen=True)
@@ -27,25 +28,31 @@ class Evidence:
     volley_ended : shape (trials, checks)
         Whether a volley was seen to end at this check; see `volley_ends`.
     times : shape (checks,)
+    voltage_lead : shape (trials, checks)
+        The `lead` in the output voltage, integrated so far.
     """
 
     counts: NDArray[np.integer]
     volley_ended: NDArray[np.bool_]
     times: NDArray
+    voltage_lead: NDArray
 
     def statistic(self, rule: str, temperature: float = 1.0) -> NDArray:
         """What a rule holds against its threshold, shape (trials, checks).
 
         "score" is the leader's share of softmax(counts / temperature), as log odds. "margin" is its lead in
-        spikes. "volley" is that lead at the end of a volley, and -inf in between. "deadline" is the time.
+        spikes. "volley" is that lead at the end of a volley, and -inf in between. "voltage" is the lead in
+        the integrated voltage. Either deadline is the time.
         """
         if rule not in RULES:
             raise unknown("stopping rule", rule, RULES)
-        if rule == "deadline":
+        if rule == "voltage":
+            return self.voltage_lead
+        if rule.endswith("deadline"):
             return np.broadcast_to(self.times, self.volley_ended.shape)
         if rule == "score":
             return _log_odds(self.counts, temperature)
-        return np.where(self.volley_ended | (rule == "margin"), _lead(self.counts), -np.inf)
+        return np.where(self.volley_ended | (rule == "margin"), lead(self.counts), -np.inf)
 
 
 def volley_ends(inhibitory: NDArray, cells: int) -> NDArray[np.bool_]:
@@ -80,14 +87,15 @@ def fit_temperature(counts: NDArray, labels: NDArray[np.integer]) -> float:
 
 
 @compiled
-def _lead(counts: NDArray) -> NDArray:
-    lead = np.empty(counts.shape[:2], np.float32)
-    for index in np.ndindex(lead.shape):
-        first, second = 0, 0
-        for count in counts[index]:
-            first, second = max(first, count), max(second, min(first, count))
-        lead[index] = first - second
-    return lead
+def lead(evidence: NDArray) -> NDArray:
+    """How far the leading class is ahead of the next. `evidence` has shape (trials, checks, classes)."""
+    ahead = np.empty(evidence.shape[:2], np.float32)
+    for index in np.ndindex(ahead.shape):
+        first, second = -np.inf, -np.inf
+        for amount in evidence[index]:
+            first, second = max(first, amount), max(second, min(first, amount))
+        ahead[index] = first - second if evidence.shape[2] > 1 else first
+    return ahead
 
 
 @compiled

@@ -1,11 +1,18 @@
 """The two readouts, as recordings of the output units, and what a decision earns."""
 
 import numpy as np
+from brian2 import Quantity, ms
 from numpy.typing import NDArray
 
 from gabalab.backends import Trace
 
-__all__ = ["credit", "voltage_trace"]
+__all__ = ["MOST_SATURATED", "WITHHELD", "checks", "credit", "evidence_trace", "voltage_evidence", "voltage_trace"]
+
+CHECK_INTERVAL = 1 * ms
+
+# Above this share of saturated steps, the spiking readout's values show its limit and not the network.
+MOST_SATURATED = 0.1
+WITHHELD = f"The spiking readout saturates in over {MOST_SATURATED:.0%} of steps, so it has no values."
 
 
 def voltage_trace(every: int) -> Trace:
@@ -15,6 +22,26 @@ def voltage_trace(every: int) -> Trace:
     the spikes of the group "out".
     """
     return Trace("out", "v", every=every, summed=True, when="start")
+
+
+def checks(steps: int, dt: Quantity) -> NDArray[np.int64]:
+    """The numbers of elapsed steps at which the evidence is sampled: each millisecond, from none to all."""
+    return np.append(np.arange(0, steps, _check_steps(dt)), steps)
+
+
+def evidence_trace(dt: Quantity) -> Trace:
+    """What `voltage_evidence` needs."""
+    return voltage_trace(_check_steps(dt))
+
+
+def voltage_evidence(trace: NDArray, dt: Quantity) -> NDArray[np.float64]:
+    """The output voltage integrated over milliseconds up to each of the `checks`, shape (trials, checks, classes)."""
+    so_far = np.cumsum(np.asarray(trace), axis=1, dtype=float) * float(dt / ms)
+    return np.pad(so_far, ((0, 0), (1, 0), (0, 0)))
+
+
+def _check_steps(dt: Quantity) -> int:
+    return max(1, round(float(CHECK_INTERVAL / dt)))
 
 
 def credit(evidence: NDArray, labels: NDArray[np.integer]) -> NDArray[np.float64]:

@@ -12,7 +12,7 @@ from gabalab.analysis.bootstrap import STATISTICS
 from gabalab.datasets import Images, load_images
 from gabalab.models import Control, PingNetwork, load_control, load_network
 from gabalab.models.control import intensity_of
-from gabalab.models.readout import credit
+from gabalab.models.readout import MOST_SATURATED, WITHHELD, credit
 from gabalab.models.simulation import noise_index
 from gabalab.protocols.formatting import cell, key, plain
 from gabalab.protocols.measures import measure, spectrum_frequencies, summarise
@@ -106,6 +106,8 @@ def table(results: xr.Dataset) -> str:
     for value in _statistics(results):
         share = value.units == "1"
         lines.append(f"{key(value):17}{cell(value, 2 if share else 1, share):27}{value.description}")
+    if results.saturated.sel(statistic="estimate") > MOST_SATURATED:
+        lines.append(f"{WITHHELD} Its scale is {settings['networks'][0]['readout_scale']:g}.")
     return "\n".join(lines + ["The spectral peak is a harmonic of the volley frequency."] * bool(results.harmonic))
 
 

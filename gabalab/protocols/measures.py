@@ -2,17 +2,17 @@
 
 import numpy as np
 from brian2 import Quantity
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from gabalab.analysis import Bootstrap, Volleys, counts_by, is_harmonic, peak_frequency, power_spectrum, saturation
 from gabalab.analysis.spectrum import BAND
 from gabalab.backends import Outcome
-from gabalab.models.readout import credit
+from gabalab.models.readout import MOST_SATURATED, credit
 from gabalab.protocols.replay import Replay
 from gabalab.protocols.results import Variable
 from gabalab.protocols.runner import Measures
 
-__all__ = ["by_image", "measure", "spectrum_frequencies", "summarise"]
+__all__ = ["by_image", "measure", "spectrum_frequencies", "summarise", "unless_saturated"]
 
 HIGHEST_FREQUENCY = 250.0  # Hz, in the stored spectra
 
@@ -44,6 +44,14 @@ def spectrum_frequencies(duration: Quantity, count: int) -> NDArray:
     return np.arange(count) / float(duration)
 
 
+def unless_saturated(measures: Measures, values: ArrayLike) -> NDArray:
+    """`values` of the spiking readout, or NaN in their place if it saturates in these trials."""
+    values = np.asarray(values)
+    if measures["saturated"].mean() <= MOST_SATURATED:
+        return values
+    return np.full(values.shape, np.nan, np.result_type(values, np.float32))
+
+
 def summarise(replay: Replay, measures: Measures, bootstrap: Bootstrap) -> dict[str, Variable]:
     """Statistics over all images of what `measure` found."""
 
@@ -61,7 +69,11 @@ def summarise(replay: Replay, measures: Measures, bootstrap: Bootstrap) -> dict[
     peak = np.where(frequency <= BAND[1], peak, np.nan)
     statistics = {
         "accuracy": (mean(measures["accuracy"]), "", "voltage readout; a tie among k classes earns 1/k"),
-        "spiking_accuracy": (mean(measures["spiking_accuracy"]), "", "spiking readout; ties likewise"),
+        "spiking_accuracy": (
+            unless_saturated(measures, mean(measures["spiking_accuracy"])),
+            "",
+            "spiking readout; ties likewise",
+        ),
         "silent": (mean(measures["e_spikes"] == 0), "", "share of trials with no E spike"),
         "no_output": (mean(measures["no_output"]), "", "share of trials with no spike in the spiking readout"),
         "saturated": (mean(measures["saturated"]), "", "share of steps in which the whole spiking readout fires"),

@@ -1,7 +1,7 @@
 """Show images to a frozen network."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from gabalab.datasets import Images
 from gabalab.errors import InputError
 from gabalab.models import PingNetwork, encode
 from gabalab.models.encoder import spike_probability
-from gabalab.models.readout import voltage_trace
+from gabalab.models.readout import checks, evidence_trace, voltage_evidence, voltage_trace
 from gabalab.models.simulation import MOST_ENCODINGS, noise_index, simulator_for, trial_values
 from gabalab.models.stability import settled, watching
 from gabalab.spikes import Spikes
@@ -87,6 +87,11 @@ class Replay:
     def steps(self) -> int:
         return steps_in("duration", self.duration, self.network.dt)
 
+    @property
+    def checks(self) -> NDArray[np.int64]:
+        """The numbers of elapsed steps at which a decision is followed."""
+        return checks(self.steps, self.network.dt)
+
     def blocks(self, images: Images, together: int = 1) -> Iterator[Images]:
         """`images`, cut into as many as one piece of a study should show: a multiple of `together`."""
         images.check_fits(self.network.sizes["input"], self.network.sizes["out"])
@@ -108,6 +113,13 @@ class Replay:
         """One trial from rest for each trial of `inputs`. `index` is from `noise_index`."""
         preparation = Preparation(self.network, recording, self.backend, self.precision)
         return preparation.stimulate(inputs, jobs, self.parameters, seed=self.seed, index=index)
+
+    def follow(self, images: Images) -> tuple[Outcome, NDArray[np.float64]]:
+        """What `run` gives on one core, and the voltage readout's evidence at each of the `checks`."""
+        dt, index = self.network.dt, noise_index(images.indices[:, None], range(self.encodings))
+        recording = replace(RECORDING, traces={**RECORDING.traces, "evidence": evidence_trace(dt)})
+        outcome = self.simulate(self.inputs(images.pixels), index, recording, jobs=1)
+        return outcome, voltage_evidence(outcome.traces["evidence"], dt)
 
     def run(self, pixels: NDArray, jobs: int | None = None, indices: NDArray | None = None) -> Outcome:
         """The spikes of "exc", "inh" and "out", and the summed output "voltage". An image's trials adjoin.

@@ -16,7 +16,7 @@ from gabalab.datasets import Images, sample_images
 from gabalab.errors import InputError
 from gabalab.models import LOOP_OFF, Networks, PingNetwork, load_networks
 from gabalab.protocols.axes import axis, check_alike
-from gabalab.protocols.decision.measures import EXAMPLES, MOST_VOLLEYS, RULES, measure_piece, summarise_setting, times
+from gabalab.protocols.decision.measures import EXAMPLES, MOST_VOLLEYS, RULES, measure_piece, summarise_setting
 from gabalab.protocols.measures import spectrum_frequencies
 from gabalab.protocols.replay import Replay
 from gabalab.protocols.results import Variable, dataset, describe, gathered
@@ -56,7 +56,7 @@ def decision_time(
     target : the accuracy, from 0 to 1, whose cost in time and spikes is measured
     controls : whether to add the conditions "constant-charge" and "loop-off" to "ping"
     seed : decides the sample of images, the encodings and the bootstrap
-    data : a folder of IDX files in place of MNIST
+    data : a folder of IDX files in place of MNIST. Its validation images set any readout scale that is missing.
     **options : `backend`, `precision`, `jobs`, `out`, `overwrite` and `progress`; see `Study`
     """
     study = Study("decision-time", **options)
@@ -69,14 +69,19 @@ def decision_time(
     conditions = ["ping", "constant-charge", "loop-off"] if controls else ["ping"]
     loaded = [study.scaled(network, data, rate) for network in loaded]
 
-    replays = {}
+    replays, loop_off_scales = {}, {}
     for network in loaded:
         base = Replay(network, rate, duration, encodings, seed, backend=study.backend, precision=study.precision)
         for condition in conditions:
+            read = network
+            if condition == "loop-off":  # its E cells fire many times as fast, so it needs a scale of its own
+                loop_off_scales[network.name] = study.scaled(
+                    network.with_parameters(LOOP_OFF), data, rate
+                ).readout_scale
+                read = network.with_readout_scale(loop_off_scales[network.name])
             for k, decay in enumerate(decays):
-                replays[network.name, condition, k] = replace(
-                    base, parameters=condition_parameters(network, condition, decay)
-                )
+                parameters = condition_parameters(network, condition, decay)
+                replays[network.name, condition, k] = replace(base, network=read, parameters=parameters)
 
     def compute(runner: Runner) -> xr.Dataset:
         distinct = {digest(replay): replay for replay in replays.values()}  # loop off is the same at any decay
@@ -104,6 +109,7 @@ def decision_time(
         "duration": text(duration),
         "target": float(target),
         "controls": bool(controls),
+        "loop_off_scales": loop_off_scales,
         "seed": int(seed),
     }
     return study.conduct(settings, compute)
@@ -134,7 +140,7 @@ def _assemble(
         "statistic": (list(STATISTICS), "", "with a 95% interval, by bootstrap over images"),
         "image": (images.indices, "", "place in the image file"),
         "example": (images.indices[:EXAMPLES], "", "the first images of the sample"),
-        "time": (np.round(times(replay) * replay.network.dt / ms, 9), "ms", "time since the image appeared"),
+        "time": (np.round(replay.checks * replay.network.dt / ms, 9), "ms", "time since the image appeared"),
         "volleys": (np.arange(MOST_VOLLEYS + 1), "", "completed volleys"),
         "rule": (list(RULES), "", "each rule applies to the trials that the one before leaves"),
         "spectrum_frequency": (frequencies, "Hz", "frequency"),

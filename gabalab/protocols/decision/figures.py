@@ -1,6 +1,6 @@
 """The five figures of the decision-time study. Each takes its results, and draws in `figure` if given one."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from string import ascii_uppercase
 from typing import Any
 
@@ -13,6 +13,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
 from gabalab.analysis.plotting import COLOURS, LINES, MARKERS, band, entry, legend, log_axis, panels, percent_axis
+from gabalab.protocols.decision.measures import READOUTS
 from gabalab.protocols.results import settings_of
 
 __all__ = [
@@ -28,6 +29,7 @@ __all__ = [
 CONDITIONS = {"ping": "PING", "constant-charge": "constant inhibitory charge", "loop-off": "loop off"}
 GROUPS = {"below 30 Hz": (0, 30), "30 to 60 Hz": (30, 60), "60 Hz and above": (60, np.inf)}
 GROUP_LINES = ((COLOURS[4], "-"), (COLOURS[0], "--"), ("black", "-"), ("grey", ":"))  # the last has no rhythm
+VOLTAGE: dict[str, Any] = {"color": "black", "linestyle": ":", "marker": "x", "markersize": 4, "zorder": 4}
 BACKING = {"color": "white", "alpha": 0.7, "pad": 0}
 TRIALS = LinearSegmentedColormap.from_list("trials", ["0.93", "0.5"])  # light, so that lines show on it
 
@@ -91,6 +93,9 @@ def plot_decisions(results: xr.Dataset, network: str | None = None, figure: Figu
             _nothing(axes, "No such trial")
         for curve, colour, line in _curves(results):
             band(axes, curve.frequency.sel(statistic="estimate"), curve[name], colour, **line)
+        if f"voltage_{name}" in ping:
+            medians = ping.sel(statistic="estimate")
+            axes.plot(medians.frequency.values, medians[f"voltage_{name}"].values, **VOLTAGE)
         log_axis(axes, "x", np.append(frequency[kept], results.frequency), (1, 2, 3, 5))
         axes.set_xlabel("Volley frequency (Hz)")
     time.set(title="A  Time", ylabel="Lasting correct decision (ms)")
@@ -99,16 +104,30 @@ def plot_decisions(results: xr.Dataset, network: str | None = None, figure: Figu
     trials = ping.trials.sum("decay").values
     left.barh(np.arange(len(trials)), trials, height=0.35, color=COLOURS[0])
     for place, (rule, count) in enumerate(zip(ping.rule.values, trials, strict=True)):
-        left.text(0, place - 0.25, f"{count:,}  {rule}", va="bottom", fontsize=8)
+        left.text(0, place - 0.25, f"{count:,.0f}  {rule}", va="bottom", fontsize=8)
     left.set(title="C  Trials left after each rule", ylim=(len(trials) - 0.5, -0.7))
     left.axis("off")
-    _legend(figure, results.decision_time)
+    voltage = [entry(label="PING, voltage readout", **VOLTAGE)] if "voltage_decision_time" in ping else []
+    _legend(figure, results.decision_time, *voltage)
     return figure
 
 
 def plot_cost(results: xr.Dataset, figure: Figure | None = None) -> Figure:
-    """Figure 5: the time and the spikes that it takes to reach the target accuracy."""
-    figure, (trade, time, split) = panels(figure, 1, 3, 3.7)
+    """Figure 5: the time and the spikes that it takes to reach the target accuracy, in a row for each readout."""
+    prefixes = [prefix for prefix in reversed(READOUTS) if f"{prefix}target_time" in results]
+    figure, grid = panels(figure, len(prefixes), 3, 0.7 + 3 * len(prefixes), sharex="col", sharey="col")
+    for row, prefix in enumerate(prefixes):
+        _cost_row(results, prefix, grid[3 * row : 3 * row + 3], ascii_uppercase[3 * row : 3 * row + 3])
+    trade, time, split = grid[:3]
+    trade.set_xlim(0, 1.12 * trade.get_xlim()[1])
+    for axes in (trade, time, split):
+        axes.set_ylim(0, 1.08 * axes.get_ylim()[1])
+    _legend(figure, results[f"{prefixes[0]}target_time"])
+    return figure
+
+
+def _cost_row(results: xr.Dataset, prefix: str, row: Sequence[Axes], letters: str) -> None:
+    trade, time, split = row
     marks: dict[str, dict[str, Any]] = {
         "e": {"marker": "D", "markersize": 4},
         "i": {"marker": "v", "markersize": 5, "markerfacecolor": "white"},
@@ -116,37 +135,31 @@ def plot_cost(results: xr.Dataset, figure: Figure | None = None) -> Figure:
     target = f"{100 * settings_of(results)['target']:g}%"
     for curve, colour, line in _curves(results):
         (x, *across), (y, *up) = (
-            curve[name].transpose("statistic", ...).values for name in ("target_time", "target_spikes")
+            curve[prefix + name].transpose("statistic", ...).values for name in ("target_time", "target_spikes")
         )
         trade.errorbar(x, y, np.abs(up - y), np.abs(across - x), "none", ecolor=colour, alpha=0.3, linewidth=0.8)
         trade.plot(x, y, color=colour, **line)
-        band(time, curve.decay, curve.target_time, colour, **line)
+        band(time, curve.decay, curve[f"{prefix}target_time"], colour, **line)
         if curve.condition == "ping":
             for population, mark in marks.items():
-                band(split, curve.decay, curve[f"target_{population}_spikes"], colour, **line | mark)
+                band(split, curve.decay, curve[f"{prefix}target_{population}_spikes"], colour, **line | mark)
             reached = np.flatnonzero(np.isfinite(x) & bool(curve.network == results.network[0]))
             for k in {*reached[:1], *reached[-1:]}:
                 words = f"decay\n{curve.decay.values[k]:.3g} ms"
                 trade.annotate(words, (x[k], y[k]), (5, 5), textcoords="offset points", fontsize=8, bbox=BACKING)
-    trade.set(
-        title=f"A  Cost of {target} accuracy",
-        xlabel="Time (ms)",
-        ylabel="E and I spikes",
-        xlim=(0, 1.12 * trade.get_xlim()[1]),
-        ylim=(0, 1.08 * trade.get_ylim()[1]),
-    )
-    time.set(title="B  Time", ylabel=f"Time to {target} (ms)", ylim=(0, 1.05 * time.get_ylim()[1]))
-    split.set(title="C  PING's spikes, by population", ylabel=f"Spikes to {target}", ylim=(0, None))
+    trade.set(title=f"{letters[0]}  {READOUTS[prefix].capitalize()}", xlabel=f"Time to {target} (ms)")
+    trade.set_ylabel(f"E and I spikes to {target}")
+    time.set(title=f"{letters[1]}  Its time", ylabel=f"Time to {target} (ms)")
+    split.set(title=f"{letters[2]}  PING's spikes, by population", ylabel=f"Spikes to {target}")
     split.legend(handles=[entry(color=COLOURS[0], label=name.upper(), **marks[name]) for name in marks])
     for axes in (time, split):
         decay_axis(axes, results)
     for axes in (trade, split):
         axes.yaxis.set_major_formatter(StrMethodFormatter("{x:,g}"))
-    if results.target_time.sel(statistic="estimate").isnull().all():
-        for axes in (trade, time, split):
-            _nothing(axes, f"No setting reaches {target}")
-    _legend(figure, results.target_time)
-    return figure
+    for axes in row:
+        axes.tick_params(labelbottom=True)
+        if results[f"{prefix}target_time"].sel(statistic="estimate").isnull().all():
+            _nothing(axes, f"No value for {target}")
 
 
 def _scores(

@@ -4,19 +4,20 @@ import numpy as np
 from brian2 import ms
 from numpy.typing import NDArray
 
-from gabalab.analysis import Bootstrap, cost_at, counts_by, find_volleys, lasting_decision, scores
+from gabalab.analysis import Bootstrap, cost_at, counts_by, find_volleys, lasting_decision, lasting_lead, scores
 from gabalab.datasets import Images
-from gabalab.protocols.measures import by_image, measure, summarise
+from gabalab.protocols.measures import by_image, measure, summarise, unless_saturated
 from gabalab.protocols.replay import Replay
 from gabalab.protocols.results import Variable
 from gabalab.protocols.runner import Measures
 
-__all__ = ["EXAMPLES", "MOST_VOLLEYS", "RULES", "measure_piece", "summarise_setting", "times"]
+__all__ = ["EXAMPLES", "MOST_VOLLEYS", "READOUTS", "RULES", "measure_piece", "summarise_setting"]
 
 EXAMPLES = 9  # images whose scores are kept
 MOST_VOLLEYS = 40  # along the axis of those scores
-SAMPLING = 1 * ms
 QUORUM = 0.8  # of an image's encodings must reach a volley count for that count to be used
+
+READOUTS = {"": "spiking readout", "voltage_": "voltage readout"}  # by the prefix of their variables
 
 RULES = (
     "presented",
@@ -27,20 +28,19 @@ RULES = (
 )
 
 
-def times(replay: Replay) -> NDArray[np.int64]:
-    """The numbers of elapsed steps at which the evidence is sampled, from none to all."""
-    return np.append(np.arange(0, replay.steps, max(1, round(float(SAMPLING / replay.network.dt)))), replay.steps)
-
-
 def measure_piece(replay: Replay, images: Images) -> Measures:
-    outcome = replay.run(images.pixels, jobs=1, indices=images.indices)
+    outcome, voltage = replay.follow(images)
     labels, out = np.repeat(images.labels, replay.encodings), outcome.spikes["out"]
     volleys = find_volleys(outcome.spikes["inh"], replay.network.dt)
     measures = measure(replay, outcome, labels, volleys)
 
-    elapsed = times(replay)
+    elapsed = replay.checks
     counts = counts_by(out, elapsed - 1)
-    curves = {"score": scores(counts, labels), "correct": counts.argmax(axis=2) == labels[:, None]}
+    curves = {
+        "score": scores(counts, labels),
+        "correct": counts.argmax(axis=2) == labels[:, None],
+        "voltage_correct": voltage.argmax(axis=2) == labels[:, None],
+    }
     measures |= {name: by_image(curve, replay).mean(axis=1) for name, curve in curves.items()}
     for prefix, group in (("e", "exc"), ("i", "inh")):
         measures[f"{prefix}_so_far"] = by_image(outcome.spikes[group].so_far(elapsed), replay).mean(axis=1)
@@ -55,58 +55,81 @@ def measure_piece(replay: Replay, images: Images) -> Measures:
     total = by_image(scores(counts_by(out, ends), labels) * reached, replay).sum(axis=1)
     measures["volley_score"] = (total / np.where(quorate, reaching, np.nan))[:, : MOST_VOLLEYS + 1]
 
-    decision = lasting_decision(out, labels)
-    volley = 1 + ((ends >= 0) & (ends < decision[:, None])).sum(axis=1)  # before the first trough counts as one
+    lead = lasting_lead(voltage, labels)
+    decisions = {"": lasting_decision(out, labels), "voltage_": np.where(lead >= 0, elapsed[lead] - 1, -1)}
     image = np.arange(len(labels)) // replay.encodings
-    rules = [
-        decision >= 0,
-        volleys.accepted,
-        decision <= ends.max(axis=1),
-        quorate[image, np.minimum(volley, quorate.shape[1] - 1)],
-    ]
-    passed = np.cumprod(rules, axis=0).sum(axis=0)
-    per_trial = {
-        "rules_passed": passed.astype(np.int8),
-        "decision_time": np.where(decision >= 0, (decision + 1) * float(replay.network.dt / ms), np.nan),
-        "decision_volleys": np.where(passed == len(rules), volley, np.nan),
-    }
-    return measures | {name: by_image(values, replay) for name, values in per_trial.items()}
+    for prefix, decision in decisions.items():
+        volley = 1 + ((ends >= 0) & (ends < decision[:, None])).sum(axis=1)  # before the first trough counts as one
+        rules = [
+            decision >= 0,
+            volleys.accepted,
+            decision <= ends.max(axis=1),
+            quorate[image, np.minimum(volley, quorate.shape[1] - 1)],
+        ]
+        passed = np.cumprod(rules, axis=0).sum(axis=0)
+        per_trial = {
+            "rules_passed": passed.astype(np.int8),
+            "decision_time": np.where(decision >= 0, (decision + 1) * float(replay.network.dt / ms), np.nan),
+            "decision_volleys": np.where(passed == len(rules), volley, np.nan),
+        }
+        measures |= {prefix + name: by_image(values, replay) for name, values in per_trial.items()}
+    return measures
 
 
 def summarise_setting(replay: Replay, measures: Measures, bootstrap: Bootstrap, target: float) -> dict[str, Variable]:
-    def statistic(values: NDArray, units: str, description: str) -> Variable:
-        return Variable(("statistic", "time")[: values.ndim], bootstrap.interval(values), units, description)
-
     def each_trial(name: str, units: str, description: str) -> Variable:
         return Variable(("image", "encoding"), measures[name].astype(np.float32), units, description)
 
-    accuracy, e_so_far, i_so_far = (bootstrap.mean(measures[name]) for name in ("correct", "e_so_far", "i_so_far"))
-    time = np.round(times(replay) * replay.network.dt / ms, 9)
-    passed = measures["rules_passed"]
-    # Without a loop no trial has volleys, and the lasting decisions are all that there is to time.
-    timed = (passed >= RULES.index("accepted volleys")) | (not np.isfinite(measures["volley_frequency"]).any())
-    return summarise(replay, measures, bootstrap) | {
+    so_far = {name: bootstrap.mean(measures[f"{name}_so_far"]) for name in ("e", "i")}
+    left = [np.sum(measures["rules_passed"] >= k) for k in range(len(RULES))]
+    spiking = {
         "score": Variable(("example", "time"), measures["score"][:EXAMPLES], "", "the correct digit's mean score"),
         "volley_score": Variable(
             ("example", "volleys"), measures["volley_score"][:EXAMPLES], "", "that score at the end of a volley"
         ),
-        "trial_frequency": each_trial("volley_frequency", "Hz", "volley frequency; NaN unless accepted"),
         "trial_decision_time": each_trial("decision_time", "ms", "lasting correct decision; NaN if there is none"),
         "trial_decision_volleys": each_trial("decision_volleys", "", "its volley; NaN unless every rule is passed"),
-        "trials": Variable(("rule",), [np.sum(passed >= k) for k in range(len(RULES))], "", "trials left"),
-        "decision_time": statistic(
-            bootstrap.nanmedian(np.where(timed, measures["decision_time"], np.nan)),
+        "trials": Variable(("rule",), left, "", "trials left"),
+        **_timing("", replay, measures, so_far, bootstrap, target),
+    }
+    return {
+        **summarise(replay, measures, bootstrap),
+        **{name: one._replace(values=unless_saturated(measures, one.values)) for name, one in spiking.items()},
+        **_timing("voltage_", replay, measures, so_far, bootstrap, target),
+        "trial_frequency": each_trial("volley_frequency", "Hz", "volley frequency; NaN unless accepted"),
+        "e_spikes_so_far": Variable(("time",), so_far["e"][0], "", "mean E spikes"),
+        "i_spikes_so_far": Variable(("time",), so_far["i"][0], "", "mean I spikes"),
+    }
+
+
+def _timing(
+    prefix: str, replay: Replay, measures: Measures, so_far: dict[str, NDArray], bootstrap: Bootstrap, target: float
+) -> dict[str, Variable]:
+    """When one of the `READOUTS` decides, and what its target accuracy costs."""
+    accuracy, time = bootstrap.mean(measures[f"{prefix}correct"]), np.round(replay.checks * replay.network.dt / ms, 9)
+    # Without a loop no trial has volleys, and the lasting decisions are all that there is to time.
+    rhythmic = np.isfinite(measures["volley_frequency"]).any()
+    timed = (measures[f"{prefix}rules_passed"] >= RULES.index("accepted volleys")) | (not rhythmic)
+    statistics = {
+        "decision_time": (
+            bootstrap.nanmedian(np.where(timed, measures[f"{prefix}decision_time"], np.nan)),
             "ms",
             "median time of a lasting correct decision, in accepted trials if there are any",
         ),
-        "decision_volleys": statistic(
-            bootstrap.nanmedian(measures["decision_volleys"]), "", "median volley of a lasting correct decision"
+        "decision_volleys": (
+            bootstrap.nanmedian(measures[f"{prefix}decision_volleys"]),
+            "",
+            "median volley of a lasting correct decision",
         ),
-        "accuracy_so_far": statistic(accuracy, "", "spiking readout; the lowest digit wins ties"),
-        "e_spikes_so_far": Variable(("time",), e_so_far[0], "", "mean E spikes"),
-        "i_spikes_so_far": Variable(("time",), i_so_far[0], "", "mean I spikes"),
-        "target_time": statistic(cost_at(target, accuracy, time), "ms", "when accuracy first reaches the target"),
-        "target_spikes": statistic(cost_at(target, accuracy, e_so_far + i_so_far), "", "mean spikes by then"),
-        "target_e_spikes": statistic(cost_at(target, accuracy, e_so_far), "", "mean E spikes by then"),
-        "target_i_spikes": statistic(cost_at(target, accuracy, i_so_far), "", "mean I spikes by then"),
+        "accuracy_so_far": (accuracy, "", "accuracy; the lowest digit wins ties"),
+        "target_time": (cost_at(target, accuracy, time), "ms", "when accuracy first reaches the target"),
+        "target_spikes": (cost_at(target, accuracy, so_far["e"] + so_far["i"]), "", "mean spikes by then"),
+        "target_e_spikes": (cost_at(target, accuracy, so_far["e"]), "", "mean E spikes by then"),
+        "target_i_spikes": (cost_at(target, accuracy, so_far["i"]), "", "mean I spikes by then"),
+    }
+    return {
+        prefix + name: Variable(
+            ("statistic", "time")[: values.ndim], bootstrap.interval(values), units, f"{READOUTS[prefix]}: {about}"
+        )
+        for name, (values, units, about) in statistics.items()
     }

@@ -5,13 +5,14 @@ from collections.abc import Iterator
 import numpy as np
 import xarray as xr
 
+from gabalab.models.readout import MOST_SATURATED
 from gabalab.protocols.decision import figures
-from gabalab.protocols.decision.measures import RULES
+from gabalab.protocols.decision.measures import READOUTS, RULES
 from gabalab.protocols.formatting import cell, statistics
 from gabalab.protocols.report import Picture, Report, Table
 from gabalab.protocols.results import settings_of
 
-__all__ = ["report"]
+__all__ = ["report", "saturation_note"]
 
 # Both are from Eoin Murray's pinglab notebook, which publishes no weights.
 DECISION, STREAMING = "decision network", "streaming network"
@@ -46,15 +47,16 @@ PUBLISHED = [
 PUBLISHED_TRIALS = dict(zip(RULES, ("95,000", "84,284", "84,237", "not given", "80,341"), strict=True))
 
 # variable: (heading, digits, as a percentage)
-DECISIONS = {
-    "accuracy": ("Accuracy, voltage readout", 1, True),
-    "spiking_accuracy": ("Accuracy, spiking readout", 1, True),
+TIMING = {
     "decision_time": ("Median decision (ms)", 1, False),
+    "decision_volleys": ("Its volley", 0, False),
     "target_time": ("Time to target (ms)", 0, False),
     "target_spikes": ("Spikes to target", 0, False),
     "target_e_spikes": ("of which E", 0, False),
     "target_i_spikes": ("of which I", 0, False),
 }
+VOLTAGE = {"accuracy": ("Accuracy", 1, True), **{f"voltage_{name}": column for name, column in TIMING.items()}}
+SPIKING = {"spiking_accuracy": ("Accuracy", 1, True), **TIMING, "saturated": ("Saturated steps", 1, True)}
 RHYTHM = {
     "peak": ("Spectral peak (Hz)", 1, False),
     "frequency": ("Volleys (Hz)", 1, False),
@@ -65,7 +67,7 @@ RHYTHM = {
     "e_repeats": ("Active E cells that fire again in the cycle", 1, True),
     "i_repeats": ("Active I cells that do", 1, True),
 }
-COLUMNS = DECISIONS | RHYTHM
+COLUMNS = VOLTAGE | SPIKING | RHYTHM
 
 
 def report(results: xr.Dataset) -> Report:
@@ -73,19 +75,16 @@ def report(results: xr.Dataset) -> Report:
     introduction = (
         f"{results.image.size} images, each encoded {settings['encodings']} times at {settings['rate']} for "
         f"{settings['duration']}, were shown to {', '.join(results.network.values)} with frozen weights, at "
-        f"{results.decay.size} inhibitory decays. Every decay got the same input spikes. An output unit fires at most "
-        "once a step, so a volley that drives them all to that limit shows in the scores and decisions only once "
-        "they fall below it."
+        f"{results.decay.size} inhibitory decays. Every decay got the same input spikes."
     )
     if settings["controls"]:
         introduction += (
             " One control scales the I-to-E weights by the trained decay over the decay, which holds a spike's "
-            "inhibitory charge constant. The other turns the E-I loop off in the same network, with no retraining; "
-            "its E cells may then hold the spiking readout at its limit throughout."
+            "inhibitory charge constant. The other turns the E-I loop off in the same network, with no retraining."
         )
     return Report(
         "Decision time and gamma cycles",
-        introduction,
+        introduction + saturation_note(results),
         list(_pictures(results)),
         [_comparison(results), *_tables(results)],
         {
@@ -97,14 +96,34 @@ def report(results: xr.Dataset) -> Report:
     )
 
 
+def saturation_note(results: xr.Dataset) -> str:
+    """What a reader must know if the spiking readout saturated, to end an introduction."""
+    if "readout_scale" not in settings_of(results)["networks"][0]:
+        return (
+            " This study is from gabalab 0.1.0, whose spiking readout had no scale. Where it saturated, as in the "
+            "shipped networks, its decisions are late. Run the study again."
+        )
+    if count := int((results.saturated.sel(statistic="estimate") > MOST_SATURATED).sum()):
+        return (
+            f" At {count} of the settings the spiking readout saturates in over {MOST_SATURATED:.0%} of steps, so "
+            "only the voltage readout has values there."
+        )
+    return ""
+
+
 def _main(results: xr.Dataset) -> Table:
     ends = results.sel(condition="ping", decay=np.unique(results.decay.values[[0, -1]]))
+    headings = {"peak": RHYTHM["peak"][0]}
+    for prefix, accuracy in (("voltage_", "accuracy"), ("", "spiking_accuracy")):
+        for name in (accuracy, f"{prefix}target_time", f"{prefix}target_spikes"):
+            headings[name] = f"{COLUMNS[name][0]}, {READOUTS[prefix]}"
     rows = [
         [
-            COLUMNS[name][0] + f", {network}" * (ends.network.size > 1),
+            heading + f", {network}" * (ends.network.size > 1),
             *(cell(one, *COLUMNS[name][1:]) for one in ends[name].sel(network=network)),
         ]
-        for name in ("peak", "spiking_accuracy", "target_time", "target_spikes")
+        for name, heading in headings.items()
+        if name in ends
         for network in ends.network.values
     ]
     note = f"The target is an accuracy of {100 * settings_of(results)['target']:g}%, with 95% intervals in brackets."
@@ -137,14 +156,14 @@ def _pictures(results: xr.Dataset) -> Iterator[Picture]:
         yield Picture(
             f"figure-4-decisions{suffix}",
             f"Figure 4, {network}. A decision lasts if the correct digit alone leads from then to the end of the "
-            "trial. Grey is the number of PING trials; marks are medians at each decay. A shows the "
+            "trial. Grey is the number of PING trials, by the spiking readout; marks are medians. A shows the "
             "trials with accepted volleys, and B those that pass every rule in C. A decision before the first trough "
             "counts as one volley.",
             figures.plot_decisions(results, network),
         )
     yield Picture(
         "figure-5-cost",
-        "Figure 5. The time at which the spiking readout first reaches the target, to the millisecond, and the mean "
+        "Figure 5. The time at which each readout first reaches the target, to the millisecond, and the mean "
         "spikes fired by then. The lowest digit wins ties. A setting that never reaches the target is left out.",
         figures.plot_cost(results),
     )
@@ -159,6 +178,9 @@ def _comparison(results: xr.Dataset) -> Table:
         if decay in ping.decay and (settings_of(results)["target"] == 0.8 or not name.startswith("target")):
             ours = [cell(one[name].sel(decay=decay), *COLUMNS.get(name, ("", 0))[1:]) for one in networks]
             rows.append([f"{quantity} at {decay} ms", *ours, value, source])
+            if f"voltage_{name}" in ping:
+                ours = [cell(one[f"voltage_{name}"].sel(decay=decay), 0) for one in networks]
+                rows.append(["the same by the voltage readout", *ours, "not given", source])
     shares = [one.e_participation.sel(statistic="estimate") for one in networks]
     ours = [f"{cell(share.min(), percent=True)} to {cell(share.max(), percent=True)}" for share in shares]
     rows.append(["E participation, over the decays", *ours, "20.9% to 24.5%", DECISION])
@@ -178,16 +200,19 @@ def _comparison(results: xr.Dataset) -> Table:
 
 
 def _tables(results: xr.Dataset) -> Iterator[Table]:
+    settings = settings_of(results)
+    scales = {network["name"]: network.get("readout_scale", 1) for network in settings["networks"]}
     for network in results.network.values:
         for condition in results.condition.values:
-            curve = results[[*COLUMNS, "harmonic"]].sel(network=network, condition=condition)
-            gap = 100 * (curve.spiking_accuracy - curve.accuracy).sel(statistic="estimate").values
-            readouts = (
-                "The spiking readout has the same output weights and threshold 1, with nothing fitted for it. Its "
-                f"accuracy less the voltage readout's is {gap.min():+.1f} to {gap.max():+.1f} points. A tie among k "
-                "digits earns 1/k."
+            curve = results.sel(network=network, condition=condition)
+            scale = (settings.get("loop_off_scales", scales) if condition == "loop-off" else scales)[network]
+            parts = (
+                ("voltage readout", VOLTAGE, ""),
+                ("spiking readout", SPIKING, f"Its scale is {scale:g}. A tie among k digits earns 1/k."),
+                ("rhythm", RHYTHM, ""),
             )
-            for part, columns, note in (("decisions", DECISIONS, readouts), ("rhythm", RHYTHM, "")):
+            for part, wanted, note in parts:
+                columns = {name: column for name, column in wanted.items() if name in curve}
                 header = ["Decay (ms)", *(heading for heading, *_ in columns.values())]
                 title = f"{network}, {figures.CONDITIONS[condition]}: {part}"
                 yield Table(title, note, header, list(_rows(curve, columns)))

@@ -35,9 +35,11 @@ __all__ = ["PLANS"]
 
 def decision_time(saved: Saved, choose: Choose, wanted: Wanted) -> Trial:
     network, results = _network(saved, choose), saved.results
-    changes = decision.condition_parameters(
-        network, choose("condition", results.condition), choose("decay", results.decay) * ms
-    )
+    condition = choose("condition", results.condition)
+    changes = decision.condition_parameters(network, condition, choose("decay", results.decay) * ms)
+    if condition == "loop-off":  # a study from 0.1.0 names no scale, and had 1
+        scales = saved.settings.get("loop_off_scales", {})
+        network = network.with_readout_scale(scales.get(choose("network", results.network), 1.0))
     image, encoding = _image(saved.images(), choose), choose("encoding", range(saved.settings["encodings"]))
     replay = replace(_replay(saved, network), parameters=changes, encodings=encoding + 1)
     return _shown(replay, replay.inputs(image.pixels)[encoding], image, wanted, encoding=encoding)

@@ -6,11 +6,11 @@ import numpy as np
 from brian2 import ms
 from numpy.typing import NDArray
 
-from gabalab.analysis import Bootstrap, counts_by
-from gabalab.analysis.stopping import RULES, Evidence, first_reaching, fit_temperature, volley_ends
+from gabalab.analysis import Bootstrap, counts_by, saturation
+from gabalab.analysis.stopping import RULES, VOLTAGE_RULES, Evidence, first_reaching, fit_temperature, lead, volley_ends
 from gabalab.datasets import Images
 from gabalab.models.readout import credit
-from gabalab.protocols.decision.measures import times
+from gabalab.protocols.measures import unless_saturated
 from gabalab.protocols.replay import Replay
 from gabalab.protocols.results import Variable
 from gabalab.protocols.runner import Measures
@@ -28,19 +28,21 @@ class Fit(NamedTuple):
 
 
 def measure_piece(replay: Replay, images: Images) -> Measures:
-    outcome, elapsed = replay.run(images.pixels, jobs=1, indices=images.indices), times(replay)
+    (outcome, voltage), elapsed = replay.follow(images), replay.checks
     exc, inh = (outcome.spikes[group].so_far(elapsed) for group in ("exc", "inh"))
     return {
         "labels": images.labels,
         "counts": counts_by(outcome.spikes["out"], elapsed - 1).astype(np.min_scalar_type(replay.steps)),
         "volley_ended": volley_ends(inh, replay.network.sizes["inh"]),
         "spikes": (exc + inh).astype(np.float32),
-        "voltage_credit": credit(outcome.traces["voltage"][:, 0], images.labels),
+        "saturated": saturation(outcome.spikes["out"]),
+        "voltage_lead": lead(voltage),
+        "voltage_credit": _credit_by_check(voltage, images.labels).astype(np.float32),
     }
 
 
 def fit(replay: Replay, validation: Measures, tolerance: float) -> Fit:
-    """For each rule, the lowest threshold from which accuracy stays within `tolerance` of the whole trial's."""
+    """For each rule, the lowest threshold from which accuracy stays within `tolerance` of its readout's at the end."""
     evidence = _evidence(replay, validation)
     checks = np.linspace(0, len(evidence.times) - 1, CALIBRATION_CHECKS + 1)[1:].round().astype(int)
     temperature = fit_temperature(evidence.counts[:, checks], validation["labels"])
@@ -48,10 +50,11 @@ def fit(replay: Replay, validation: Measures, tolerance: float) -> Fit:
     for rule in RULES:
         statistic = evidence.statistic(rule, temperature)
         # Denser at the low end, where accuracy changes. The last is never reached: it waits for the whole trial.
-        low, high = max(statistic[0, 0], 0), max(np.quantile(statistic.max(axis=1), 0.9, method="lower"), 1)
+        low, high = max(statistic[0, 0], 0), np.quantile(statistic.max(axis=1), 0.9, method="lower")
+        high = high if rule == "voltage" else max(high, 1)
         thresholds = np.append(low + (high - low) * np.linspace(0, 1, CANDIDATES)[1:] ** 2, np.inf)
-        thresholds = np.maximum.accumulate(thresholds if rule == "score" else np.ceil(thresholds))
-        accuracy = np.take_along_axis(earned, first_reaching(statistic, thresholds), axis=1).mean(axis=0)
+        thresholds = np.maximum.accumulate(thresholds if rule in ("score", "voltage") else np.ceil(thresholds))
+        accuracy = np.take_along_axis(earned[rule], first_reaching(statistic, thresholds), axis=1).mean(axis=0)
         candidates.append(thresholds)
         chosen.append(np.flatnonzero(accuracy < accuracy[-1] - tolerance - 1e-9).max(initial=-1) + 1)
     return Fit(temperature, np.array(candidates), np.array(chosen))
@@ -59,11 +62,12 @@ def fit(replay: Replay, validation: Measures, tolerance: float) -> Fit:
 
 def summarise_setting(replay: Replay, test: Measures, fitted: Fit, bootstrap: Bootstrap) -> dict[str, Variable]:
     evidence, earned = _evidence(replay, test), _earned(test)
-    rules, trials = np.arange(len(RULES)), np.arange(len(earned))[:, None, None]
+    rules, trials = np.arange(len(RULES)), np.arange(len(test["labels"]))[:, None, None]
     statistics = (evidence.statistic(rule, fitted.temperature) for rule in RULES)
     stops = np.stack([first_reaching(*pair) for pair in zip(statistics, fitted.candidates, strict=True)], axis=1)
+    accuracy = np.stack([np.take_along_axis(earned[rule], stops[:, k], axis=1) for k, rule in enumerate(RULES)], axis=1)
     found = {
-        "accuracy": (earned[trials, stops], "", "spiking readout when the rule stops; a tie among k earns 1/k"),
+        "accuracy": (accuracy, "", "the rule's readout when it stops; a tie among k earns 1/k"),
         "time": (evidence.times[stops], "ms", "mean time to stop"),
         "spikes": (test["spikes"][trials, stops], "", "mean E and I spikes by then"),
     }
@@ -77,24 +81,52 @@ def summarise_setting(replay: Replay, test: Measures, fitted: Fit, bootstrap: Bo
         variables[name] = statistic(values[:, rules, fitted.chosen], units, description)
         curve = values.mean(axis=0, dtype=float)
         variables[f"{name}_curve"] = Variable(("rule", "candidate"), curve, units, f"{name} at each threshold")
-    stop = stops[:, rules, fitted.chosen]
-    meaning = "log odds for score, spikes for margin and volley, ms for deadline; inf waits for the whole trial"
-    return variables | {
-        "cost": statistic(earned[:, -1:] - earned[trials[:, 0], stop], "", "accuracy given up, paired by image"),
+    stop, stopped = stops[:, rules, fitted.chosen], accuracy[:, rules, fitted.chosen]
+    whole, voltage = np.column_stack([earned[rule][:, -1] for rule in RULES]), earned["voltage"][:, -1]
+    meaning = (
+        "log odds for score, spikes for margin and volley, voltage x ms for voltage, ms for a deadline; "
+        "inf waits for the whole trial"
+    )
+    variables |= {
+        "cost": statistic(whole - stopped, "", "accuracy given up against the rule's own readout, paired by image"),
+        "shortfall": statistic(voltage[:, None] - stopped, "", "the same against the voltage readout"),
         "undecided": statistic(stop == len(evidence.times) - 1, "", "share of trials that run to the end"),
-        "whole_accuracy": statistic(earned[:, -1], "", "spiking readout at the end of the trial"),
-        "whole_spikes": statistic(test["spikes"][:, -1], "", "mean E and I spikes in the whole trial"),
-        "voltage_accuracy": statistic(test["voltage_credit"], "", "voltage readout over the whole trial"),
         "threshold": Variable(("rule",), fitted.candidates[rules, fitted.chosen], "", f"as fitted: {meaning}"),
         "threshold_curve": Variable(("rule", "candidate"), fitted.candidates, "", "the thresholds tried"),
+    }
+    spiking = {
+        "whole_accuracy": statistic(earned["margin"][:, -1], "", "spiking readout at the end of the trial"),
         "temperature": Variable((), fitted.temperature, "", "output spikes for each unit of log odds, as fitted"),
+    }
+    return {
+        **{name: _by_sound_rules(variable, test) for name, variable in variables.items()},
+        **{name: one._replace(values=unless_saturated(test, one.values)) for name, one in spiking.items()},
+        "whole_spikes": statistic(test["spikes"][:, -1], "", "mean E and I spikes in the whole trial"),
+        "voltage_accuracy": statistic(voltage, "", "voltage readout over the whole trial"),
+        "saturated": statistic(test["saturated"], "", "share of steps in which the whole spiking readout fires"),
     }
 
 
+def _by_sound_rules(variable: Variable, test: Measures) -> Variable:
+    """With no values for the rules of the spiking readout, if that saturates."""
+    along_rules = [-1 if dim == "rule" else 1 for dim in variable.dims]
+    by_voltage = np.isin(RULES, VOLTAGE_RULES).reshape(along_rules)
+    return variable._replace(values=np.where(by_voltage, variable.values, unless_saturated(test, variable.values)))
+
+
 def _evidence(replay: Replay, measures: Measures) -> Evidence:
-    return Evidence(measures["counts"], measures["volley_ended"], np.round(times(replay) * replay.network.dt / ms, 9))
+    times = np.round(replay.checks * replay.network.dt / ms, 9)
+    return Evidence(measures["counts"], measures["volley_ended"], times, measures["voltage_lead"])
 
 
-def _earned(measures: Measures) -> NDArray:
-    """What each trial would earn if it stopped at each check."""
-    return np.stack([credit(counts, measures["labels"]) for counts in measures["counts"].swapaxes(0, 1)], axis=1)
+def _earned(measures: Measures) -> dict[str, NDArray]:
+    """What each trial would earn under each rule if it stopped at each check."""
+    spiking, voltage = (
+        _credit_by_check(measures["counts"], measures["labels"]),
+        measures["voltage_credit"].astype(float),
+    )
+    return {rule: voltage if rule in VOLTAGE_RULES else spiking for rule in RULES}
+
+
+def _credit_by_check(evidence: NDArray, labels: NDArray) -> NDArray:
+    return np.stack([credit(at_check, labels) for at_check in evidence.swapaxes(0, 1)], axis=1)

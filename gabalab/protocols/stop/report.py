@@ -1,11 +1,12 @@
 """The report of the stopping study, with our values beside the published ones."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 import xarray as xr
 
-from gabalab.protocols.decision.report import PUBLISHED
+from gabalab.protocols.decision.report import PUBLISHED, saturation_note
 from gabalab.protocols.formatting import cell, points, statistics
 from gabalab.protocols.report import Picture, Report, Table
 from gabalab.protocols.results import settings_of
@@ -13,24 +14,38 @@ from gabalab.protocols.stop import figures
 
 __all__ = ["report"]
 
-FITTED = ["accuracy", "cost", "time", "spikes", "undecided"]
-HEADINGS = ["Accuracy", "Given up (points)", "Mean time (ms)", "Mean spikes", "Run to the end"]
+# variable: (heading, its text)
+FITTED: dict[str, tuple[str, Callable]] = {
+    "accuracy": ("Accuracy", partial(cell, digits=2, percent=True)),
+    "cost": ("Given up (points)", partial(points, digits=2)),
+    "shortfall": ("Below the whole trial's voltage readout", partial(points, digits=2)),
+    "time": ("Mean time (ms)", cell),
+    "spikes": ("Mean spikes", partial(cell, digits=0)),
+    "undecided": ("Run to the end", partial(cell, percent=True)),
+}
+# rule: (the unit of its threshold, digits)
+THRESHOLDS = {
+    "score": ("log odds", 1),
+    "margin": ("spikes", 0),
+    "volley": ("spikes", 0),
+    "voltage": ("voltage x ms", 1),
+}
 TRAINED_DECAY = 6  # ms; the main table is for the nearest decay
 
 
 def report(results: xr.Dataset) -> Report:
     settings = settings_of(results)
     introduction = (
-        "Every millisecond, a rule looks at the output spikes so far and may stop; a trial that has not stopped by "
+        "Every millisecond, a rule looks at the output units so far and may stop; a trial that has not stopped by "
         f"{settings['duration']} is decided then. At each decay, each rule's threshold is the lowest from which "
         f"accuracy on {settings['validation']['count']:,} validation images stays within "
-        f"{100 * settings['tolerance']:g} points of the whole trial's. All the values are from "
+        f"{100 * settings['tolerance']:g} points of its readout's over the whole trial. All the values are from "
         f"{settings['images']['count']:,} test images at {settings['rate']}, which had no part in the fit."
     )
     summary = {name: results[name] for name in ("network", "rule", "threshold", "temperature")}
     return Report(
         "Deciding online",
-        introduction,
+        introduction + saturation_note(results),
         list(_pictures(results)),
         [_comparison(results), *_tables(results)],
         {"decay_ms": results.decay, **summary, **statistics(results)},
@@ -44,16 +59,19 @@ def _main(results: xr.Dataset) -> Table:
     rows = [
         [line["label"] + f", {network}" * (setting.network.size > 1), *_cells(setting.sel(network=network, rule=rule))]
         for network in setting.network.values
-        for rule, line in figures.RULES.items()
+        for rule, line in figures.rules_in(results).items()
     ]
     title = f"The fitted rules at a decay of {setting.decay:.3g} ms"
-    return Table(title, "With 95% intervals in brackets.", ["Rule", *HEADINGS], rows)
+    return Table(title, "With 95% intervals in brackets.", ["Rule", *_headings(results)], rows)
 
 
 def _cells(fitted: xr.Dataset) -> list[str]:
-    """One rule at one decay, under `HEADINGS`."""
-    accuracy, cost, time, spikes, undecided = (fitted[name].values for name in FITTED)
-    return [cell(accuracy, 2, True), points(cost, 2), cell(time), cell(spikes, 0), cell(undecided, percent=True)]
+    """One rule at one decay, under `_headings`."""
+    return [written(fitted[name].values) for name, (_, written) in FITTED.items() if name in fitted]
+
+
+def _headings(results: xr.Dataset) -> list[str]:
+    return [heading for name, (heading, _) in FITTED.items() if name in results]
 
 
 def _pictures(results: xr.Dataset) -> Iterator[Picture]:
@@ -84,7 +102,7 @@ def _comparison(results: xr.Dataset) -> Table:
             ours = [cell(one, 2, True) for one in results.whole_accuracy.sel(decay=decay)]
             rows.append([f"Accuracy of the whole trial at {decay} ms", *ours, value])
         elif decay in results.decay and (cost := name.removeprefix("target_")) != name:
-            for rule in ("deadline", "margin"):
+            for rule in (rule for rule in results.rule.values if rule not in ("score", "volley")):
                 ours = [cell(one, 0) for one in least[cost].sel(decay=decay, rule=rule)]
                 quantity = f"{'Time (ms)' if cost == 'time' else 'Spikes'} to 80% at {decay} ms, by {rule}"
                 rows.append([quantity, *ours, value if rule == "deadline" else "not tried"])
@@ -111,11 +129,11 @@ def _tables(results: xr.Dataset) -> Iterator[Table]:
                 for decay, spiking, voltage, spikes, temperature in zip(curve.decay.values, *whole, strict=True)
             ],
         )
-        for rule, line in figures.RULES.items():
-            one = curve[[*FITTED, "threshold"]].sel(rule=rule)
-            unit = {"score": "log odds", "deadline": "ms"}.get(rule, "spikes")
+        for rule, line in figures.rules_in(results).items():
+            one = curve[[name for name in (*FITTED, "threshold") if name in curve]].sel(rule=rule)
+            unit, digits = THRESHOLDS.get(rule, ("ms", 0))
             rows = [
-                [f"{decay:.3g}", cell(one.threshold.values[k], int(rule == "score")), *_cells(one.isel(decay=k))]
+                [f"{decay:.3g}", cell(one.threshold.values[k], digits), *_cells(one.isel(decay=k))]
                 for k, decay in enumerate(one.decay.values)
             ]
-            yield Table(f"{network}: {line['label']}", "", ["Decay (ms)", f"Threshold ({unit})", *HEADINGS], rows)
+            yield Table(f"{network}: {line['label']}", "", ["Decay (ms)", f"Threshold ({unit})", *_headings(one)], rows)
