@@ -11,7 +11,7 @@ from gabalab.models.readout import credit
 from gabalab.protocols import evaluate
 from gabalab.protocols.formatting import cell
 
-COLUMNS = ("accuracy", "spiking_accuracy", "peak", "frequency", "e_rate", "accepted", "near_peak")
+COLUMNS = ("accuracy", "spiking_accuracy", "saturated", "peak", "frequency", "e_rate", "accepted", "near_peak")
 RATES = (0.5, 1, 2, 5, 25)
 
 

@@ -11,5 +11,5 @@ results = decision_time(
     network, decays=[3, 6, 12, 24] * ms, images=100, encodings=5, target=0.9, controls=False, out="leaky-results"
 )
 
-table = results[["peak", "accuracy", "decision_time", "target_time", "target_spikes"]]
+table = results[["peak", "accuracy", "decision_time", "target_time", "voltage_target_time", "target_spikes"]]
 print(table.sel(statistic="estimate").squeeze(drop=True).to_pandas().round(2))

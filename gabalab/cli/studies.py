@@ -73,6 +73,9 @@ def sweep(
     if len(causes := results["cause"].values[results["status"].values != "ok"]):
         count = f"{len(causes):,} of {results['status'].size:,}"
         print(f"gabalab: {count} points failed or diverged. The first: {causes[0]}", file=sys.stderr)
+    if len(notes := results["cause"].values[(results["status"].values == "ok") & (results["cause"].values != "")]):
+        count = f"{len(notes):,} of {results['status'].size:,}"
+        print(f"gabalab: {count} points lack some values. The first: {notes[0]}", file=sys.stderr)
     print(out / "report.html")
 
 

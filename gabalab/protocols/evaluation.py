@@ -93,7 +93,14 @@ def evaluate(
 def summary(results: xr.Dataset) -> object:
     """The estimates as JSON data. `peak_hz` is null where there is no rhythm."""
     estimates = {key(value): value.sel(statistic="estimate") for value in _statistics(results)}
-    return plain({**estimates, "harmonic": results.harmonic, "images": settings_of(results)["images"]["count"]})
+    return plain(
+        {
+            **estimates,
+            "harmonic": results.harmonic,
+            "readout_scale": _scale(results),
+            "images": settings_of(results)["images"]["count"],
+        }
+    )
 
 
 def table(results: xr.Dataset) -> str:
@@ -101,14 +108,18 @@ def table(results: xr.Dataset) -> str:
     settings = settings_of(results)
     lines = [
         f"{settings['networks'][0]['name']} on {settings['images']['count']:,} images at {settings['rate']} "
-        f"for {settings['duration']}, with 95% intervals"
+        f"for {settings['duration']}, with 95% intervals. The spiking readout's scale is {_scale(results):g}."
     ]
     for value in _statistics(results):
         share = value.units == "1"
         lines.append(f"{key(value):17}{cell(value, 2 if share else 1, share):27}{value.description}")
     if results.saturated.sel(statistic="estimate") > MOST_SATURATED:
-        lines.append(f"{WITHHELD} Its scale is {settings['networks'][0]['readout_scale']:g}.")
+        lines.append(WITHHELD)
     return "\n".join(lines + ["The spectral peak is a harmonic of the volley frequency."] * bool(results.harmonic))
+
+
+def _scale(results: xr.Dataset) -> float:
+    return settings_of(results)["networks"][0]["readout_scale"]
 
 
 def _statistics(results: xr.Dataset) -> list[xr.DataArray]:

@@ -4,12 +4,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import softmax
 
-from gabalab.analysis.stopping import RULES, Evidence, first_reaching, fit_temperature, volley_ends
+from gabalab.analysis.stopping import RULES, Evidence, first_reaching, fit_temperature, lead, volley_ends
 
 
 def evidence_of(output, inhibitory):
     """From the spikes between checks."""
-    return Evidence(output.cumsum(axis=1), volley_ends(inhibitory.cumsum(axis=1), 10), np.arange(output.shape[1]) * 1.0)
+    counts, times = output.cumsum(axis=1), np.arange(output.shape[1]) * 1.0
+    return Evidence(counts, volley_ends(inhibitory.cumsum(axis=1), 10), times, lead(counts / 4))
 
 
 def draw(rng):
@@ -26,6 +27,7 @@ def test_statistics_are_their_definitions():
     ordered = np.sort(evidence.counts, axis=2)
     margin = ordered[..., -1] - ordered[..., -2]
     np.testing.assert_array_equal(evidence.statistic("margin"), margin)
+    np.testing.assert_array_equal(evidence.statistic("voltage"), margin / 4)
     np.testing.assert_array_equal(evidence.statistic("volley"), np.where(evidence.volley_ended, margin, -np.inf))
     score = softmax(evidence.counts / 4, axis=2).max(axis=2)
     np.testing.assert_allclose(evidence.statistic("score", 4), np.log(score / (1 - score)), atol=1e-5)

@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 from brian2 import ms, mV
 
+from gabalab.cli import main
 from gabalab.errors import InputError
-from gabalab.models import PingNetwork, load_network, load_networks, save_network
+from gabalab.models import PING, PingNetwork, load_network, load_networks, register, save_network
 
 
 @pytest.fixture
@@ -120,3 +121,37 @@ def test_networks_get_distinct_names(mini_network, names):
     loaded = [network.name for network in load_networks([replace(mini_network, name=name) for name in names])]
     assert len(set(loaded)) == len(names)
     assert loaded[-1] == "b"
+
+
+def edit_model(**values):
+    """As if a user's module were imported with these values in it."""
+    return register(replace(PING, name="edited", parameters={**PING.parameters, **values}))
+
+
+@pytest.mark.parametrize("own", [{}, {"tau_ampa": 4 * ms}], ids=["inherited", "set for the network"])
+def test_an_edit_of_the_model_is_refused_with_both_values_until_one_is_chosen(mini_network, tmp_path, own):
+    network, path = mini_network.with_model(edit_model()).with_parameters(own), tmp_path / "net.npz"
+    save_network(network, path)
+    assert load_network(path).fingerprint == network.fingerprint
+    edit_model(tau_ampa=3 * ms)
+    with pytest.raises(InputError, match=f"tau_ampa is {4 if own else 2} ms in the file and 3 ms in the model"):
+        load_network(path)
+    for value in (2, 3):
+        assert main(["modify", str(path), "--set", f"tau_ampa={value}ms", "--out", str(tmp_path / f"{value}.npz")]) == 0
+        assert load_network(tmp_path / f"{value}.npz").parameters["tau_ampa"] == value * ms
+
+
+def test_an_edit_to_the_value_that_a_file_has_is_no_conflict(mini_network, tmp_path):
+    save_network(mini_network.with_model(edit_model()).with_parameters({"tau_ampa": 3 * ms}), tmp_path / "net.npz")
+    edit_model(tau_ampa=3 * ms)
+    assert load_network(tmp_path / "net.npz").parameters["tau_ampa"] == 3 * ms
+
+
+def test_a_file_from_the_first_release_names_both_values(mini_network, tmp_path):
+    save_network(mini_network.with_model(edit_model()), tmp_path / "net.npz")
+    arrays = dict(np.load(tmp_path / "net.npz"))
+    header = {name: entry for name, entry in json.loads(arrays["header"].item()).items() if name != "model_parameters"}
+    np.savez(tmp_path / "old.npz", **arrays | {"header": np.bytes_(json.dumps(header))})
+    edit_model(tau_ampa=3 * ms)
+    with pytest.warns(UserWarning, match="tau_ampa is 2 ms in the file and 3 ms in the model"):
+        assert load_network(tmp_path / "old.npz").parameters["tau_ampa"] == 2 * ms

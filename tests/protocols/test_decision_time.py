@@ -45,13 +45,15 @@ def setting(request, results, mini_network, mini_images):
     condition, decay = request.param
     weights = {"ping": 1, "constant-charge": 6 / decay, "loop-off": 0}[condition]
     values = {"tau_gaba": decay * ms, "gain_ie": weights, "gain_ei": float(weights > 0)}
-    recording = Recording(("exc", "inh", "out"), {"voltage": voltage_trace(2000)}, state=False)
+    recording = Recording(("exc", "inh", "out"), {"voltage": voltage_trace(1)}, state=False)
     simulator = simulator_for(mini_network, recording)
 
     def present(image, encoding):
         inputs = encode(mini_images.pixels[[image]], 25 * Hz, 200 * ms, 0.1 * ms, seed=SEED, repeat=encoding)
         outcome = simulator.run(Trials(1, 2000, values=values, inputs={"input": inputs}), 1)
-        trial = SimpleNamespace(**outcome.spikes, voltage=outcome.traces["voltage"][0, 0], image=image)
+        trial = SimpleNamespace(**outcome.spikes, image=image)
+        trial.integral = np.cumsum(outcome.traces["voltage"][0], axis=0, dtype=float)[9::10]
+        trial.voltage = trial.integral[-1]
         trial.label, trial.z = mini_images.labels[image], literal.running_counts(trial.out)
         trial.peaks, troughs, trial.frequency = literal.volleys(trial.inh)
         trial.accepted = not np.isnan(trial.frequency)
@@ -146,6 +148,22 @@ def test_figure_5_lets_the_lowest_digit_win_ties(setting):
     assert_allclose(
         [found.target_time, found.target_e_spikes, found.target_i_spikes, found.target_spikes], [time, e, i, e + i]
     )
+
+
+def test_the_voltage_readout_is_timed_by_the_same_definitions(setting):
+    found, trials = setting
+    right = [[t.label == 0, *(t.integral.argmax(axis=1) == t.label)] for t in trials]
+    assert_allclose(found.voltage_accuracy_so_far, np.mean(right, axis=0))
+    time = next(time for time, correct in enumerate(np.sum(right, axis=0)) if correct >= 70)
+    spikes = np.mean([(t.exc.counts + t.inh.counts)[0, : 10 * time].sum() for t in trials])
+    assert_allclose([found.voltage_target_time, found.voltage_target_spikes], [time, spikes])
+    decided = [(t, literal.lasting(t.integral, t.label)) for t in trials]
+    decided = [(t, check + 1) for t, check in decided if check is not None]
+    accepted = [(t, time) for t, time in decided if t.accepted]
+    assert_allclose(found.voltage_decision_time, np.median([time for _, time in accepted or decided]))
+    volleys = [(t, 1 + sum(trough < 10 * time - 1 for trough in t.troughs)) for t, time in accepted]
+    counted = [n for t, n in volleys if n <= len(t.troughs) and len(reaching(trials, t.image, n)) >= 8]
+    assert_allclose(found.voltage_decision_volleys, average(counted, np.median))
 
 
 def test_accuracies_share_a_tie_among_its_classes(setting):

@@ -7,8 +7,11 @@ from brian2 import Hz, ms
 from literal import running_counts
 from miniature import draw_images
 
+from gabalab.analysis.stopping import RULES
+from gabalab.backends import Recording
 from gabalab.cli import main
 from gabalab.errors import InputError
+from gabalab.models.readout import voltage_trace
 from gabalab.protocols import stopping
 from gabalab.protocols.replay import Replay
 
@@ -21,11 +24,18 @@ def results(mini_network, mini_images):
     return stopping(mini_network, images=mini_images, **SETTINGS)
 
 
+def shown(replay, images):
+    recording = Recording(("exc", "inh", "out"), {"voltage": voltage_trace(1)}, state=False)
+    return replay.simulate(replay.inputs(images.pixels), None, recording)
+
+
 def run_online(outcome, labels, rule, threshold, temperature):
     """The mean credit, time and spikes of a rule that is stepped through each trial a millisecond at a time."""
     found = []
     for trial, label in enumerate(labels):
         z = running_counts(outcome.spikes["out"][trial])
+        if rule.startswith("voltage"):
+            z = 0.1 * np.cumsum(outcome.traces["voltage"][trial], axis=0, dtype=float)
         exc, inh = (outcome.spikes[group].counts[trial] for group in ("exc", "inh"))
         in_volley = 0
         for time in range(1, 201):
@@ -34,25 +44,28 @@ def run_online(outcome, labels, rule, threshold, temperature):
             in_volley = 0 if ended else in_volley + new
             *others, first = sorted(counts)
             lead, odds = first - others[-1], -np.log(sum(np.exp((other - first) / temperature) for other in others))
-            if {"score": odds, "margin": lead, "volley": lead if ended else -1, "deadline": time}[rule] >= threshold:
+            statistics = {"score": odds, "margin": lead, "volley": lead if ended else -1, "voltage": lead}
+            if statistics.get(rule, time) >= threshold:
                 break
         found.append(((counts[label] == first) / np.sum(counts == first), time, (exc + inh)[: 10 * time].sum()))
     return np.mean(found, axis=0)
 
 
-@pytest.mark.parametrize("rule", ["score", "margin", "volley", "deadline"])
+@pytest.mark.parametrize("rule", RULES)
 def test_fitted_rules_do_what_they_would_do_online(results, mini_network, mini_images, rule):
     at = results.sel(decay=12, rule=rule, statistic="estimate").squeeze()
     replay, temperature = (
         Replay(mini_network, 25 * Hz, 200 * ms, parameters={"tau_gaba": 12 * ms}),
         float(at.temperature),
     )
-    online = run_online(replay.run(mini_images.pixels), mini_images.labels, rule, float(at.threshold), temperature)
+    online = run_online(shown(replay, mini_images), mini_images.labels, rule, float(at.threshold), temperature)
     np.testing.assert_allclose([at.accuracy, at.time, at.spikes], online, rtol=1e-6)
     assert at.time < 200
-    assert at.cost == pytest.approx(float(at.whole_accuracy - at.accuracy))
+    whole = at.voltage_accuracy if rule.startswith("voltage") else at.whole_accuracy
+    assert at.cost == pytest.approx(float(whole - at.accuracy))
+    assert at.shortfall == pytest.approx(float(at.voltage_accuracy - at.accuracy))
 
-    outcome, lower = replay.run(VALIDATION.pixels), at.threshold_curve.values[at.threshold_curve < at.threshold].max()
+    outcome, lower = shown(replay, VALIDATION), at.threshold_curve.values[at.threshold_curve < at.threshold].max()
     fitted, hasty, whole = (
         run_online(outcome, VALIDATION.labels, rule, value, temperature)[0]
         for value in (float(at.threshold), lower, np.inf)
@@ -89,6 +102,6 @@ def test_command_writes_results_figures_and_report(mini_file, mini_data, tmp_pat
     assert main(["run", "stopping", *map(str, options)]) == 0
     summary = json.loads((tmp_path / "summary.json").read_text())
     assert summary["settings"]["validation"]["count"] == 8  # the last twelfth of the training file
-    assert np.shape(summary["time_ms"]["estimate"]) == (1, 3, 4)
+    assert np.shape(summary["time_ms"]["estimate"]) == (1, 3, 6)
     assert len(list(tmp_path.glob("figure-*.png"))) == 3
     assert "Beside the published values" in (tmp_path / "report.html").read_text()

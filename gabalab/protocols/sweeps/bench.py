@@ -13,7 +13,7 @@ from gabalab.backends import Outcome, Trace, Trials
 from gabalab.datasets import Images
 from gabalab.errors import GabalabError, InputError, SetupError, UnsupportedError
 from gabalab.models import PingNetwork, encode
-from gabalab.models.readout import voltage_trace
+from gabalab.models.readout import evidence_trace, voltage_trace
 from gabalab.models.simulation import KEPT, noise_index, simulator_for, trial_values
 from gabalab.models.stability import divergence, watching
 from gabalab.models.tampering import LUCK, NEUTRAL, opened, resized
@@ -118,7 +118,10 @@ class Bench:
         if last > steps:
             raise InputError(f"window must be at most the duration, {duration:g} ms, not {window:g} ms.")
         traces = {"voltage": voltage_trace(1)} if window else RECORDING.traces
-        recording = watching(network.model, replace(RECORDING, state=True, traces={**traces, **(further or {})}))
+        further = dict(further or {})
+        if any(measure.name == "voltage_decision_time" for measure in self.measures):
+            further["evidence"] = evidence_trace(network.dt)
+        recording = watching(network.model, replace(RECORDING, state=True, traces={**traces, **further}))
         simulator = simulator_for(network, recording, self.backend, self.precision)
 
         count, each = len(columns["seed"]), len(self.images) * self.encodings
@@ -154,7 +157,7 @@ class Bench:
         voltage = np.asarray(outcome.traces["voltage"])[:, -last:].sum(axis=1, dtype=float) / last
         labels = np.tile(np.repeat(self.images.labels, self.encodings), count)
         shown = Shown({"input": inputs["input"], **outcome.spikes}, voltage, outcome.state, labels, network.dt, {})
-        return replace(shown, traces={name: outcome.traces[name] for name in further or ()}), divergence(outcome, count)
+        return replace(shown, traces={name: outcome.traces[name] for name in further}), divergence(outcome, count)
 
     def _drawn(self, columns: Columns, names: tuple[str, ...], draw: Callable[..., Spikes]) -> Spikes:
         """`draw(seed, *values)` for each point. Points with the same values share one drawing."""

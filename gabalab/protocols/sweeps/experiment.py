@@ -8,6 +8,7 @@ from typing import Unpack
 
 import numpy as np
 import xarray as xr
+from brian2 import Hz
 
 from gabalab.analysis.bootstrap import STATISTICS
 from gabalab.backends import precision_for
@@ -15,6 +16,7 @@ from gabalab.cores import core_count
 from gabalab.datasets import Images, sample_images
 from gabalab.errors import InputError
 from gabalab.models import Networks, PingNetwork, load_networks
+from gabalab.models.readout import MOST_SATURATED, WITHHELD
 from gabalab.models.simulation import MOST_ENCODINGS
 from gabalab.protocols.results import Variable, dataset, describe, load_results
 from gabalab.protocols.runner import Runner
@@ -22,9 +24,9 @@ from gabalab.protocols.study import PIECES, Options, Study
 from gabalab.protocols.sweeps.bench import FAILED, STATUSES, Bench
 from gabalab.protocols.sweeps.cost import check_disk, disk_bytes, estimate
 from gabalab.protocols.sweeps.design import Design, design
-from gabalab.protocols.sweeps.measures import choose_measures
+from gabalab.protocols.sweeps.measures import SPIKING, choose_measures
 from gabalab.protocols.sweeps.points import Points
-from gabalab.protocols.sweeps.settings import SETTINGS, unit_of
+from gabalab.protocols.sweeps.settings import SETTINGS, default, unit_of
 from gabalab.storage import digest, user_path
 from gabalab.units import text, unit_name, whole
 
@@ -82,6 +84,8 @@ def sweep(
     shown = sample_images(images, data, 0)
     for network in loaded:
         shown.check_fits(network.sizes["input"], network.sizes["out"])
+    if any(measure.own or measure.name == "saturated" for measure in chosen):  # these read the output spikes
+        loaded = [study.scaled(n, data, plan.fixed.get("rate", default("rate", n)) * Hz) for n in loaded]
     shared = (shown, whole("encodings", encodings, 1, MOST_ENCODINGS), chosen, study.backend)
     points = Points([Bench(n, *shared, precision_for(study.backend, study.precision)) for n in loaded], columns)
 
@@ -104,6 +108,7 @@ def sweep(
             if runner.folder:
                 shutil.rmtree(runner.folder, ignore_errors=True)
             raise InputError(f"Every point failed. The first: {points.cause[0]}")
+        _withhold_saturated(points)
         return _assemble(points, plan, loaded)
 
     settings = {
@@ -117,6 +122,15 @@ def sweep(
         "encodings": int(encodings),
     }
     return study.conduct(settings, compute, extends=points.contain)
+
+
+def _withhold_saturated(points: Points) -> None:
+    """Blank the spiking readout's measures wherever it saturates, and say so."""
+    names = [measure.name for measure in points.measures]
+    if spiking := [place for place, name in enumerate(names) if name in SPIKING]:
+        saturated = np.flatnonzero(points.values[:, names.index("saturated"), 0] > MOST_SATURATED)
+        points.values[np.ix_(saturated, spiking)] = np.nan
+        points.cause[saturated] = f"{WITHHELD} Lower gain_out."
 
 
 def _assemble(points: Points, plan: Design, networks: Sequence[PingNetwork]) -> xr.Dataset:
@@ -136,7 +150,7 @@ def _assemble(points: Points, plan: Design, networks: Sequence[PingNetwork]) -> 
     }
     marks = {
         "status": (np.array(STATUSES, object)[points.status], "ok, diverged or failed; measures are NaN unless ok"),
-        "cause": (points.cause, "why the point diverged or failed"),
+        "cause": (points.cause, "why the point lacks some or all of its values"),
         "key": (points.keys, "a hash of all that decides the point"),
     }
     variables |= {name: Variable(dims, values.reshape(shape), "", about) for name, (values, about) in marks.items()}

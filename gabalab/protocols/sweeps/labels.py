@@ -41,6 +41,8 @@ WORDS = {
     "network": "network",
     "seed": "seed",
     "spiking_accuracy": "spiking accuracy",
+    "voltage_decision_time": "decision time by voltage",
+    "saturated": "saturated steps",
     "e_rate": "E firing rate",
     "i_rate": "I firing rate",
     "spikes": "spikes in a trial",

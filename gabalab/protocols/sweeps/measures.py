@@ -10,15 +10,17 @@ import numpy as np
 from brian2 import Quantity, ms
 from numpy.typing import NDArray
 
-from gabalab.analysis import Volleys, find_volleys, lasting_decision
+from gabalab.analysis import Volleys, find_volleys, lasting_decision, lasting_lead, saturation
 from gabalab.analysis.synchrony import synchrony
 from gabalab.errors import InputError, unknown
-from gabalab.models.readout import credit
+from gabalab.models.readout import checks, credit, voltage_evidence
 from gabalab.own_code import OwnFunction
 from gabalab.spikes import Spikes
 from gabalab.units import unit_name, usual_unit
 
-__all__ = ["BUILT_IN", "Measure", "Shown", "choose_measures", "register_measure"]
+__all__ = ["BUILT_IN", "SPIKING", "Measure", "Shown", "choose_measures", "register_measure"]
+
+SPIKING = ("spiking_accuracy", "decision_time")  # the measures that a saturated readout distorts
 
 Function = TypeVar("Function", bound=Callable)
 
@@ -43,7 +45,7 @@ class Shown:
     labels: NDArray
     dt: Quantity
     settings: Mapping[str, Quantity]
-    traces: Mapping[str, Quantity] = field(default_factory=dict)  # only in a trial that is exported
+    traces: Mapping[str, Quantity] = field(default_factory=dict)  # for an export, and for voltage_decision_time
 
     @property
     def duration(self) -> Quantity:
@@ -97,6 +99,12 @@ def _decision_time(shown: Shown) -> NDArray:
     return np.where(step >= 0, (step + 1) * float(shown.dt / ms), np.nan)
 
 
+def _voltage_decision_time(shown: Shown) -> NDArray:
+    check = lasting_lead(voltage_evidence(shown.traces["evidence"], shown.dt), shown.labels)
+    elapsed = checks(shown.spikes["out"].counts.shape[1], shown.dt)
+    return np.where(check >= 0, elapsed[check] * float(shown.dt / ms), np.nan)
+
+
 def _entry(name: str, units: str, description: str, function: Callable[[Shown], Any]) -> tuple[Measure, Callable]:
     return Measure(name, units.replace("share", ""), description, units == "share"), function
 
@@ -117,6 +125,18 @@ BUILT_IN = {
             lambda s: credit(s.spikes["out"].per_cell(), s.labels),
         ),
         _entry("decision_time", "ms", "mean time of the spiking readout's lasting correct decisions", _decision_time),
+        _entry(
+            "voltage_decision_time",
+            "ms",
+            "mean time of the voltage readout's lasting correct decisions",
+            _voltage_decision_time,
+        ),
+        _entry(
+            "saturated",
+            "share",
+            "share of steps in which the whole spiking readout fires",
+            lambda s: saturation(s.spikes["out"]),
+        ),
         _entry("e_rate", "Hz", "firing rate of an E cell", lambda s: _rate(s, "exc")),
         _entry("i_rate", "Hz", "firing rate of an I cell", lambda s: _rate(s, "inh")),
         _entry("spikes", "", "E and I spikes in a trial", lambda s: s.spikes["exc"].totals + s.spikes["inh"].totals),
@@ -158,11 +178,14 @@ def register_measure(unit: Quantity | float = 1.0) -> Callable[[Function], Funct
 
 
 def choose_measures(measures: str | Callable | Sequence[str | Callable]) -> tuple[Measure, ...]:
-    """Built-in or registered names, or functions."""
+    """Built-in or registered names, or functions. A measure of the spiking readout brings "saturated" with it."""
     listed: Sequence = measures if isinstance(measures, list | tuple) else [measures]
     chosen = [_own(given) if callable(given) else _named(str(given)) for given in listed]
     if not chosen or len({measure.name for measure in chosen}) < len(chosen):
         raise InputError("measures must name at least one measure, and none twice.")
+    names = {measure.name for measure in chosen}
+    if names.intersection(SPIKING) and "saturated" not in names:
+        chosen.append(_named("saturated"))
     return tuple(chosen)
 
 

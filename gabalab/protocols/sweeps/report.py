@@ -49,6 +49,8 @@ def report(results: xr.Dataset) -> Report:
         + f" {counts['diverged']:,} diverged and {counts['failed']:,} failed; those have no values."
         * (counts["ok"] < len(table))
     )
+    if noted := int(((table["status"] == "ok") & (table["cause"] != "")).sum()):
+        introduction += f" {noted:,} lack some of their values; a table gives the cause."
     estimates = {key(results[name]): table[key(results[name])] for name in settings["measures"]}
     summary = {
         "points": len(table),
@@ -91,9 +93,9 @@ def _tables(results: xr.Dataset, table: pd.DataFrame) -> Iterator[Table]:
         named = [[f"{value:.6g}" if isinstance(value, float) else str(value) for value in row] for row in where]
         return Table(title, note, places + headings, [a + b for a, b in zip(named, cells, strict=True)])
 
-    if len(faulty := table[table["status"] != "ok"]):
+    if len(faulty := table[table["cause"] != ""]):
         causes = faulty[["status", "cause"]].head(MOST_ROWS).to_numpy().tolist()
-        yield listed("Points that failed or diverged", faulty, ["status", "cause"], causes)
+        yield listed("Points that lack values", faulty, ["status", "cause"], causes)
     columns = []
     for name, about in measures.items():
         values = results[name].values.reshape(-1, 3)[:MOST_ROWS]
