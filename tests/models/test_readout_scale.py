@@ -84,7 +84,7 @@ def test_a_file_keeps_the_scale_and_whether_it_still_holds(loud, tmp_path):
 
 def test_training_sets_the_scale_on_its_validation_images():
     images = draw_images(96, seed=1)
-    network = train(Recipe("small", exc=64, inh=64, epochs=1, batch=8), images=images, jobs=1)
+    network = train(Recipe("small", exc=512, inh=64, epochs=1, batch=8), images=images, jobs=1)
     assert network.has_readout_scale
     assert saturated(network, images.split()[1]) <= 0.015 < saturated(network.with_readout_scale(1), images.split()[1])
 
