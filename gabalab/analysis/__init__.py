@@ -7,15 +7,18 @@ objects, and computes the spectrum by Elephant.
 from gabalab.analysis.bootstrap import Bootstrap
 from gabalab.analysis.curves import cost_at
 from gabalab.analysis.decisions import counts_by, lasting_decision, lasting_lead, saturation, scores
+from gabalab.analysis.frequency import CycleCount, count_cycles
 from gabalab.analysis.spectrum import is_harmonic, peak_frequency, power_spectrum
 from gabalab.analysis.volleys import Participation, VolleyRule, Volleys, find_volleys
 
 __all__ = [
     "Bootstrap",
+    "CycleCount",
     "Participation",
     "VolleyRule",
     "Volleys",
     "cost_at",
+    "count_cycles",
     "counts_by",
     "find_volleys",
     "is_harmonic",

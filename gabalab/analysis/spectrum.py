@@ -1,5 +1,8 @@
 """The power spectrum of a population's spike count, and its peak."""
 
+from dataclasses import dataclass
+from functools import cached_property
+
 import numpy as np
 from brian2 import Quantity, ms
 from numpy.typing import ArrayLike, NDArray
@@ -7,9 +10,24 @@ from numpy.typing import ArrayLike, NDArray
 from gabalab.spikes import Spikes
 from gabalab.units import checked
 
-__all__ = ["BAND", "is_harmonic", "peak_frequency", "power_spectrum"]
+__all__ = [
+    "ABOVE",
+    "BAND",
+    "BELOW",
+    "EDGES",
+    "TOP",
+    "OctaveSpectrum",
+    "is_harmonic",
+    "peak_frequency",
+    "power_spectrum",
+]
 
 BAND = (5.0, 150.0)  # Hz, where a peak is sought
+
+OCTAVE = 8  # bands in one
+EDGES = 2.0 ** (np.arange(-4 * OCTAVE, 10 * OCTAVE + 1) / OCTAVE)  # Hz
+BELOW, TOP, ABOVE = (0.4, 0.75), (0.85, 1.15), (1.25, 1.65)  # a peak and its sides, as multiples of its frequency
+TAPERED = 0.1  # of a trial, at each end
 
 
 def power_spectrum(spikes: Spikes, dt: Quantity, highest: float = np.inf) -> tuple[NDArray, NDArray]:
@@ -49,3 +67,68 @@ def peak_frequency(frequencies: NDArray, power: NDArray, band: tuple[float, floa
 def is_harmonic(peak: ArrayLike, volley_frequency: ArrayLike) -> NDArray[np.bool_]:
     """Whether a spectral peak lies nearer to a higher multiple of the volley frequency than to that itself."""
     return np.asarray(peak) > 1.5 * np.asarray(volley_frequency)
+
+
+@dataclass(frozen=True)
+class OctaveSpectrum:
+    """Each trial's power in bands that widen with frequency, so that slow and fast rhythms are judged alike.
+
+    `cumulative` is the power below each of `EDGES`, shape (trials, edges), and `seconds` the length of a trial.
+    """
+
+    cumulative: NDArray[np.float64]
+    seconds: float
+
+    @classmethod
+    def of(cls, spikes: Spikes, dt: Quantity) -> "OctaveSpectrum":
+        """Only the ends of a trial are tapered. A Hann window would leave too few cycles of a short one."""
+        steps, width = spikes.counts.shape[1], max(1, int(0.5 / (EDGES[-1] * float(dt))))
+        signal = np.add.reduceat(spikes.counts, np.arange(0, steps, width), axis=1).astype(float)
+        signal -= signal.mean(axis=1, keepdims=True)
+        place = (np.arange(signal.shape[1]) + 0.5) / signal.shape[1]
+        signal *= np.sin(np.pi / 2 * (np.minimum(place, 1 - place) / TAPERED).clip(0, 1)) ** 2
+        length = 4 * signal.shape[1]  # padded, since the lowest bands are narrower than the resolution
+        running = np.pad(np.abs(np.fft.rfft(signal, length)) ** 2, ((0, 0), (1, 0))).cumsum(axis=1)
+        places = EDGES * length * width * float(dt) + 0.5
+        return cls(_interpolated(running, places[None]), steps * float(dt))
+
+    @property
+    def silent(self) -> NDArray[np.bool_]:
+        return self.cumulative[:, -1] == 0
+
+    def __getitem__(self, trials: NDArray) -> "OctaveSpectrum":
+        return OctaveSpectrum(self.cumulative[trials], self.seconds)
+
+    def contrast(self, frequency: NDArray) -> NDArray:
+        """The power density at each trial's `frequency` over that on its two sides; 0 if either side is higher."""
+        top, below, above = (self._density(frequency[:, None], band)[:, 0] for band in (TOP, BELOW, ABOVE))
+        is_peak = top > np.maximum(below, above)
+        return np.divide(2 * top, below + above + 1e-9 * top, out=np.zeros(len(top)), where=is_peak)
+
+    def outdone(self, frequency: NDArray) -> NDArray[np.bool_]:
+        """Whether some faster frequency has a higher density. A harmonic has not: it is spread over a wider band."""
+        faster = np.max(self._tops, axis=1, where=ABOVE[1] * frequency[:, None] <= EDGES, initial=0)
+        return faster > self._density(frequency[:, None], TOP)[:, 0]
+
+    def peak_near(self, frequency: float) -> NDArray:
+        """Each trial's highest peak from half to one and a half times `frequency`; NaN if there is none."""
+        density = sum(self._density(EDGES[None], (1 - half, 1 + half)) for half in (0.05, 0.1, 0.15, 0.2))
+        lowest, highest = np.log2([0.55 * frequency, 1.5 * frequency])
+        return 2 ** peak_frequency(np.log2(EDGES), np.asarray(density), (lowest, highest))
+
+    @cached_property
+    def _tops(self) -> NDArray:
+        return self._density(EDGES[None], TOP)
+
+    def _density(self, frequency: NDArray, band: tuple[float, float]) -> NDArray:
+        places = (OCTAVE * np.log2(np.nan_to_num(frequency, nan=1) * end / EDGES[0]) for end in band)
+        low, high = (_interpolated(self.cumulative, place) for place in places)
+        return (high - low) / (frequency * (band[1] - band[0]))
+
+
+def _interpolated(rows: NDArray, places: NDArray) -> NDArray:
+    """Each row at fractional indices, and at its ends beyond them."""
+    places = places.clip(0, rows.shape[1] - 1)
+    first = np.minimum(places.astype(int), rows.shape[1] - 2)
+    before, after = (np.take_along_axis(rows, index, axis=1) for index in (first, first + 1))
+    return before + (places - first) * (after - before)

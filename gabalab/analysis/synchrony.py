@@ -4,11 +4,13 @@ import numpy as np
 from brian2 import Quantity, ms
 from numpy.typing import NDArray
 
+from gabalab.compiled import compiled
 from gabalab.spikes import Spikes
 
-__all__ = ["locking", "synchrony"]
+__all__ = ["locking", "reinforcement", "synchrony"]
 
 WINDOW = 3 * ms
+STRETCH = 8  # periods over which the cells' phases are compared; a rhythm may wander over more
 
 
 def synchrony(spikes: Spikes, dt: Quantity) -> NDArray[np.float64]:
@@ -44,3 +46,30 @@ def locking(spikes: Spikes, dt: Quantity, frequency: Quantity) -> NDArray[np.flo
     counts = spikes.counts * whole
     total = counts.sum(axis=1)
     return np.abs((counts * np.exp(2j * np.pi * cycles[:-1])).sum(axis=1)) / np.where(total > 0, total, np.nan)
+
+
+def reinforcement(spikes: Spikes, period: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The population's power at each trial's `period`, in steps, over the sum of its cells' own powers there.
+
+    It is about 1 for independent cells, however regular, and the number of cells for identical ones. NaN for NaN.
+    """
+    joint, own = _powers(spikes.counts, spikes.cells, spikes.offsets, spikes.size, period)
+    return joint / np.where(own > 0, own, np.nan)
+
+
+@compiled
+def _powers(counts: NDArray, cells: NDArray, offsets: NDArray, size: int, period: NDArray) -> tuple[NDArray, NDArray]:
+    joint, own, vectors = np.zeros(len(counts)), np.zeros(len(counts)), np.zeros(size, np.complex128)
+    for trial in np.flatnonzero(np.isfinite(period)):
+        spike, whole = offsets[trial], int(counts.shape[1] / period[trial])  # part of a period would favour its phase
+        for first in range(0, whole, STRETCH):
+            vectors[:] = 0
+            for step in range(int(first * period[trial]), int(min(first + STRETCH, whole) * period[trial])):
+                if counts[trial, step]:
+                    turn = np.exp(2j * np.pi * step / period[trial])
+                    for cell in cells[spike : spike + counts[trial, step]]:
+                        vectors[cell] += turn
+                    spike += counts[trial, step]
+            joint[trial] += abs(vectors.sum()) ** 2
+            own[trial] += (vectors.real**2 + vectors.imag**2).sum()
+    return joint, own

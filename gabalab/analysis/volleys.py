@@ -1,4 +1,7 @@
-"""Inhibitory volleys, the cycles around them, and which cells take part."""
+"""Inhibitory volleys by the published study's rule, and which cells take part in a cycle.
+
+That rule takes each volley for a cycle, and so serves to reproduce the study. For a rhythm's frequency see `frequency`.
+"""
 
 from dataclasses import dataclass, field
 
@@ -61,6 +64,14 @@ class Participation:
     active: NDArray[np.int64]
     repeated: NDArray[np.int64]
 
+    @classmethod
+    def within(cls, spikes: Spikes, starts: NDArray[np.int64], stops: NDArray[np.int64]) -> "Participation":
+        """In the cycles between these steps, which have shape (trials, most cycles) and are -1 for no cycle."""
+        if len(spikes) != len(starts) or stops.max(initial=0) > spikes.counts.shape[1]:
+            raise InputError("The spikes must come from the same trials as the volleys.")
+        active, repeated = _count_firing(spikes.counts, spikes.cells, spikes.offsets, spikes.size, starts, stops)
+        return cls((starts >= 0).sum(axis=1) * spikes.size, active, repeated)
+
 
 @dataclass(frozen=True)
 class Volleys:
@@ -89,8 +100,6 @@ class Volleys:
 
         A cycle runs between the midpoints of neighbouring peaks, so the first and last peak have none.
         """
-        if len(spikes) != len(self.peaks) or self.peaks.max() >= spikes.counts.shape[1]:
-            raise InputError("The spikes must come from the same trials as the volleys.")
         return _participation(spikes, np.where(self.accepted[:, None], self.peaks, -1))
 
 
@@ -113,9 +122,9 @@ def find_volleys(inhibitory: Spikes, dt: Quantity, rule: VolleyRule = PUBLISHED)
 
 
 def _participation(spikes: Spikes, peaks: NDArray) -> Participation:
-    cycles = np.maximum((peaks >= 0).sum(axis=1) - 2, 0)
-    active, repeated = _count_firing(spikes.counts, spikes.cells, spikes.offsets, spikes.size, peaks, cycles)
-    return Participation(cycles * spikes.size, active, repeated)
+    midpoints = (peaks[:, :-1] + peaks[:, 1:] + 1) // 2  # the first step at or after each
+    whole = peaks[:, 2:] >= 0
+    return Participation.within(spikes, np.where(whole, midpoints[:, :-1], -1), np.where(whole, midpoints[:, 1:], -1))
 
 
 @compiled
@@ -129,17 +138,16 @@ def _troughs(smooth: NDArray, peaks: NDArray) -> NDArray:
 
 @compiled
 def _count_firing(
-    counts: NDArray, cells: NDArray, offsets: NDArray, size: int, peaks: NDArray, cycles: NDArray
+    counts: NDArray, cells: NDArray, offsets: NDArray, size: int, starts: NDArray, stops: NDArray
 ) -> tuple[NDArray, NDArray]:
-    active, repeated = np.zeros_like(cycles), np.zeros_like(cycles)
+    active, repeated = np.zeros(len(counts), np.int64), np.zeros(len(counts), np.int64)
     fired = np.empty(size, np.int32)
     for trial in range(len(counts)):
-        if cycles[trial] == 0:
-            continue
-        midpoints = (peaks[trial, :-1] + peaks[trial, 1:] + 1) // 2  # the first step at or after each
-        first = offsets[trial] + counts[trial, : midpoints[0]].sum()
-        for cycle in range(cycles[trial]):
-            last = first + counts[trial, midpoints[cycle] : midpoints[cycle + 1]].sum()
+        step, last = 0, offsets[trial]
+        for cycle in np.flatnonzero(starts[trial] >= 0):
+            first = last + counts[trial, step : starts[trial, cycle]].sum()
+            step = stops[trial, cycle]
+            last = first + counts[trial, starts[trial, cycle] : step].sum()
             fired[:] = 0
             for spike in range(first, last):
                 fired[cells[spike]] += 1
@@ -149,5 +157,4 @@ def _count_firing(
                 again += fired[cell] > 1
             active[trial] += once
             repeated[trial] += again
-            first = last
     return active, repeated

@@ -76,6 +76,9 @@ def sweep(
     if len(notes := results["cause"].values[(results["status"].values == "ok") & (results["cause"].values != "")]):
         count = f"{len(notes):,} of {results['status'].size:,}"
         print(f"gabalab: {count} points lack some values. The first: {notes[0]}", file=sys.stderr)
+    if "no_frequency" in results and (reasons := list(filter(None, results["no_frequency"].values.flat))):
+        count = f"{len(reasons):,} of {results['status'].size:,}"
+        print(f"gabalab: {count} points have no frequency. At the first, {reasons[0]}.", file=sys.stderr)
     print(out / "report.html")
 
 

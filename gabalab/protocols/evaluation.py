@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 from brian2 import Hz, Quantity, ms
 
-from gabalab.analysis import Bootstrap, find_volleys
+from gabalab.analysis import Bootstrap
 from gabalab.analysis.bootstrap import STATISTICS
 from gabalab.datasets import Images, load_images
 from gabalab.models import Control, PingNetwork, load_control, load_network
@@ -24,7 +24,7 @@ from gabalab.units import text
 
 __all__ = ["evaluate", "summary", "table"]
 
-TOLERANCE = 0.15  # between a volley frequency and the spectral peak
+TOLERANCE = 0.15  # between a trial's frequency and the spectral peak
 
 
 def evaluate(
@@ -97,6 +97,7 @@ def summary(results: xr.Dataset) -> object:
         {
             **estimates,
             "harmonic": results.harmonic,
+            "no_frequency": results.no_frequency,
             "readout_scale": _scale(results),
             "images": settings_of(results)["images"]["count"],
         }
@@ -115,7 +116,11 @@ def table(results: xr.Dataset) -> str:
         lines.append(f"{key(value):17}{cell(value, 2 if share else 1, share):27}{value.description}")
     if results.saturated.sel(statistic="estimate") > MOST_SATURATED:
         lines.append(WITHHELD)
-    return "\n".join(lines + ["The spectral peak is a harmonic of the volley frequency."] * bool(results.harmonic))
+    if results.harmonic:
+        lines.append("The spectral peak is a harmonic of the frequency.")
+    if results.no_frequency.item():
+        lines.append(f"There is no frequency: {results.no_frequency.item()}.")
+    return "\n".join(lines)
 
 
 def _scale(results: xr.Dataset) -> float:
@@ -129,7 +134,7 @@ def _statistics(results: xr.Dataset) -> list[xr.DataArray]:
 def _piece(replay: Replay, images: Images, control: Control | None) -> Measures:
     inputs = replay.inputs(images.pixels)
     outcome = replay.simulate(inputs, noise_index(images.indices), jobs=1)
-    measures = measure(replay, outcome, images.labels, find_volleys(outcome.spikes["inh"], replay.network.dt))
+    measures = measure(replay, outcome, images.labels)
     if control:
         measures["control"] = credit(control.logits(intensity_of(inputs, replay.rate, replay.duration)), images.labels)
     return measures

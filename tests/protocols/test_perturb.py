@@ -42,7 +42,7 @@ def test_a_replay_with_no_jitter_is_the_control(results):
 def test_dropping_every_spike_cuts_the_connection(results):
     assert at(results, "drop-i", 1).e_rate == at(results, "drop-e", 1).e_rate == at(results, "loop", 0).e_rate
     assert (at(results, "drop-e", 1).i_rate, at(results, "drop-e", 1).accuracy) == (0, 0.25)
-    assert at(results, "add-i", 50).e_rate_change < 0 < at(results, "gaba-decay", 0.25).frequency_change
+    assert at(results, "add-i", 50).e_rate_change < 0 < at(results, "gaba-decay", 0.5).frequency_change
 
 
 def test_spikes_are_dropped_and_added_at_the_stated_rates(mini_network, mini_images):

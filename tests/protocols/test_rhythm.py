@@ -6,13 +6,11 @@ import pytest
 from brian2 import Hz, ms, nF, uS
 from numpy.testing import assert_allclose
 
-from gabalab.analysis import find_volleys
 from gabalab.analysis.synchrony import locking, synchrony
 from gabalab.cli import main
 from gabalab.errors import InputError
 from gabalab.models import PING
 from gabalab.protocols import load_results, rhythm
-from gabalab.protocols.oscillation.measures import cycle_steps
 from gabalab.spikes import Spikes
 from gabalab.theory import ping_period
 
@@ -77,12 +75,11 @@ def test_synchrony_is_the_ratio_of_variances_of_the_windowed_counts():
     assert_allclose(found, [np.sqrt(signal.mean(axis=1).var() / signal.var(axis=0).mean()), 1, np.nan])
 
 
-def test_a_burst_of_volleys_is_one_cycle():
+def test_locking_is_the_vector_strength():
     steps = np.add.outer(np.arange(100, 3000, 400), [0, 50]).ravel()
     bursts = Spikes.from_events(
         0, np.repeat(steps, 64), np.tile(np.arange(64), len(steps)), trials=1, steps=3200, size=64
     )
-    assert cycle_steps(find_volleys(bursts, 0.1 * ms)) == 400
     assert_allclose(locking(bursts, 0.1 * ms, 25 * Hz), np.cos(np.pi * 50 / 400))
 
 
@@ -94,7 +91,7 @@ def test_a_burst_of_volleys_is_one_cycle():
         ({"heterogeneity": {"exc.c": 0.1}}, "Did you mean 'exc.C'"),
         ({"delay": 0.25 * ms}, "whole number of 0.1 ms steps"),
         ({"pulse_width": 30 * ms}, "at most 25 ms"),
-        ({"inh": 10}, "from 50"),
+        ({"inh": 0}, "from 1"),
         ({"model": "pong"}, "--import"),
     ],
 )

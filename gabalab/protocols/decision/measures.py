@@ -93,7 +93,7 @@ def summarise_setting(replay: Replay, measures: Measures, bootstrap: Bootstrap, 
         **_timing("", replay, measures, so_far, bootstrap, target),
     }
     return {
-        **summarise(replay, measures, bootstrap),
+        **summarise(replay, measures, bootstrap, published=True),
         **{name: one._replace(values=unless_saturated(measures, one.values)) for name, one in spiking.items()},
         **_timing("voltage_", replay, measures, so_far, bootstrap, target),
         "trial_frequency": each_trial("volley_frequency", "Hz", "volley frequency; NaN unless accepted"),

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from gabalab.analysis import Bootstrap
 from gabalab.analysis.bootstrap import STATISTICS
+from gabalab.analysis.consensus import NO_FREQUENCY, TALLY, consensus
 from gabalab.errors import InputError, unknown
 from gabalab.models import PING, Model, PingNetwork
 from gabalab.models.driven import CONSTANTS, DrivenNetwork
@@ -37,7 +38,6 @@ VARIATIONS = {
     "ii": ("I-to-I weight (μS)", [0, 0.25, 0.5, 1, 1.5, 2, 3] * uS),
     "ee": ("E-to-E weight (μS)", [0, 0.025, 0.05, 0.1, 0.15, 0.2, 0.3] * uS),
 }
-LEAST_I_CELLS = 50  # the volley rule needs a peak of one I spike a step
 MOST_CELLS = 4096
 MOST_TRIALS = 10**6
 MOST_DELAY = 100 * ms
@@ -119,7 +119,7 @@ def rhythm(
     modulated = float(_one("depth", depth, 1.0, most=1))
     modulation = {"tonic": {}, "pulsed": {"pulse": modulated}, "periodic": {"swing": modulated}}
 
-    sizes = {"exc": whole("exc", exc, 2, MOST_CELLS), "inh": whole("inh", inh, LEAST_I_CELLS, MOST_CELLS)}
+    sizes = {"exc": whole("exc", exc, 2, MOST_CELLS), "inh": whole("inh", inh, 1, MOST_CELLS)}
     varied = {group: tuple(name[4:] for name in ("exc.drive", *spreads) if name[:3] == group) for group in sizes}
     joined = float(_one("connectivity", connectivity, 1.0, "positive", 1))
     if joined * min(sizes.values()) < 1:
@@ -170,8 +170,12 @@ def rhythm(
             }
 
         variables = both("diverged", diverged, "", "whether a trial diverged; the measures are then NaN")
+        judged = [consensus(total) for total in found["tally"].reshape(-1, repeats, TALLY).sum(axis=1)]
+        reasons = np.where(diverged, "", [point.reason for point in judged])
+        variables |= both("no_frequency", reasons, "", NO_FREQUENCY)
         for name, about in MEASURES.items():
-            each = np.where(diverged[:, None], np.nan, found[name].reshape(-1, repeats)).T
+            rows = zip(judged, found[name].reshape(-1, repeats), strict=True)
+            each = np.where(diverged[:, None], np.nan, [point.screen(name, row) for point, row in rows]).T
             parts = np.array_split(each, -(-len(points) // 1000), axis=1)  # to bound the resamples' memory
             means = [bootstrap.interval(bootstrap.ratio(np.nan_to_num(p), np.isfinite(p))) for p in parts]
             variables |= both(name, np.hstack(means), *about)

@@ -7,7 +7,8 @@ import numpy as np
 from brian2 import Quantity, ms, mV
 from numpy.typing import ArrayLike, NDArray
 
-from gabalab.analysis import Volleys, find_volleys
+from gabalab.analysis import count_cycles
+from gabalab.analysis.consensus import tally
 from gabalab.analysis.synchrony import locking, synchrony
 from gabalab.backends import Outcome, Recording, Trace, Trials
 from gabalab.models.driven import DrivenNetwork
@@ -16,20 +17,19 @@ from gabalab.models.stability import divergence, unstable_steps
 from gabalab.protocols.runner import Measures
 from gabalab.spikes import Spikes
 
-__all__ = ["MEASURES", "Rig", "cycle_steps", "example_piece", "measure_piece"]
+__all__ = ["MEASURES", "Rig", "example_piece", "measure_piece"]
 
 # name: (unit, description)
 MEASURES = {
-    "frequency": ("Hz", "cycles a second, in the trials that pass the volley rule"),
+    "frequency": ("Hz", "cycles a second, in the trials that have a rhythm"),
     "period": ("ms", "mean length of a cycle, in those trials"),
-    "accepted": ("", "share of trials that pass the volley rule"),
+    "accepted": ("", "share of trials that have a rhythm"),
     "synchrony": ("", "of the E cells, from 0 to 1"),
     "locking": ("", "vector strength of the E spikes at the drive's frequency"),
     "e_rate": ("Hz", "firing rate of an E cell"),
     "i_rate": ("Hz", "firing rate of an I cell"),
 }
 SCATTER = 15 * mV  # of the first voltages above rest, at most
-BURST = 0.25  # of the usual interval between volleys; closer ones belong to one cycle
 EXAMPLE = 150 * ms
 EXAMPLE_CELLS = 100
 
@@ -81,34 +81,18 @@ class Rig:
 def measure_piece(rig: Rig, points: Points, repeats: NDArray[np.int64]) -> Measures:
     outcome, dt = rig.run(points, repeats), rig.network.dt
     exc, inh = (rig.settled(outcome.spikes[group]) for group in ("exc", "inh"))
-    volleys, seconds = find_volleys(inh, dt), float(rig.steps * dt)
-    period = cycle_steps(volleys) * float(dt / ms)
+    cycles, seconds = count_cycles(exc, dt, inh), float(rig.steps * dt)
     diverged = np.array(divergence(outcome, len(repeats))) != ""
     found = {
-        "frequency": 1000 / period,
-        "period": period,
-        "accepted": volleys.accepted,
+        "frequency": cycles.frequency,
+        "period": 1000 / cycles.frequency,
+        "accepted": cycles.accepted,
         "synchrony": synchrony(exc, dt),
         "locking": locking(exc, dt, points["beat"][0]),
         "e_rate": exc.totals / (exc.size * seconds),
         "i_rate": inh.totals / (inh.size * seconds),
     }
-    return {"diverged": diverged, **found}
-
-
-def cycle_steps(volleys: Volleys) -> NDArray[np.float64]:
-    """Each accepted trial's mean cycle. I cells that answer one E volley with a burst begin one cycle, not several.
-
-    The usual interval is the mean length of the interval that a random moment falls in.
-    """
-    periods = np.full(len(volleys.peaks), np.nan)
-    for trial in np.flatnonzero(volleys.accepted):
-        peaks = volleys.peaks[trial][volleys.peaks[trial] >= 0]
-        intervals = np.diff(peaks)
-        starts = peaks[1:][intervals >= BURST * (intervals @ intervals) / intervals.sum()]
-        if len(starts) > 1:
-            periods[trial] = (starts[-1] - starts[0]) / (len(starts) - 1)
-    return periods
+    return {"diverged": diverged, "tally": tally(cycles), **found}
 
 
 def example_piece(rig: Rig, points: Points) -> Measures:

@@ -13,9 +13,11 @@ from gabalab.protocols.results import settings_of
 
 __all__ = ["report"]
 
+MOST_ROWS = 200
+
 
 def report(results: xr.Dataset) -> Report:
-    settings, agreement = settings_of(results), _agreement(results)
+    settings, agreement, tables = settings_of(results), _agreement(results), list(_tables(results))
     introduction = (
         "{sizes[exc]:,} E and {sizes[inh]:,} I cells of the model {model} were driven with no digits. The summed "
         "weights were {ei} from E to I, {ie} from I to E, {ee} from E to E and {ii} from I to I, with a delay of "
@@ -24,15 +26,19 @@ def report(results: xr.Dataset) -> Report:
     ).format_map(settings)
     if diverged := int(results["diverged"].sum() + results["varied_diverged"].sum()):
         introduction += f" {diverged:,} points diverged, and have no values."
-    names = ("waveform", "drive", "decay", "variation", "level", "diverged")
-    summary: dict[str, object] = {name: results[name] for name in names}
+    if without := list(_without_frequency(results)):
+        introduction += f" {len(without):,} points have no frequency; the last table says why."
+        note = f"The first {MOST_ROWS} of {len(without):,}." if len(without) > MOST_ROWS else ""
+        tables.append(Table("Points with no frequency", note, ["Point", "Reason"], without[:MOST_ROWS]))
+    names = ("waveform", "drive", "decay", "variation", "level", "diverged", "no_frequency", "varied_no_frequency")
+    summary: dict[str, object] = {name: results[name] for name in names if name in results.variables}
     summary["predicted_period_ms"] = results["predicted_period"]
     summary |= {"varied_predicted_period_ms": results["varied_predicted_period"], "theory": agreement}
     return Report(
         "The PING rhythm",
         introduction,
         list(_pictures(results)),
-        list(_tables(results)),
+        tables,
         summary | statistics(results),
         main=_main(results, agreement),
         intervals="Bars and brackets are 95% intervals, by bootstrap over trials.",
@@ -46,6 +52,19 @@ def _agreement(results: xr.Dataset) -> dict[str, float]:
     error = error[np.isfinite(error)]
     median, worst = np.quantile(error, [0.5, 1]) if len(error) else (np.nan, np.nan)
     return {"points": len(error), "median_error": median, "largest_error": worst}
+
+
+def _without_frequency(results: xr.Dataset) -> Iterator[list[str]]:
+    """Each such point in words, and the reason."""
+    if "no_frequency" not in results:
+        return
+    for (waveform, drive, decay), reason in results["no_frequency"].to_series().items():
+        if reason:
+            yield [f"{waveform} drive of {drive:.3g} μS, decay of {decay:.3g} ms", reason]
+    for (name, step), reason in results["varied_no_frequency"].to_series().items():
+        if reason:
+            level = results["level"].sel(variation=name).values[step]
+            yield [f"{VARIATIONS[name][0]}: {level:g}", reason]
 
 
 def _middle(results: xr.Dataset) -> str:
@@ -63,7 +82,7 @@ def _pictures(results: xr.Dataset) -> Iterator[Picture]:
         f"Figure 2. Pulses and the sine wave modulate {settings['depth']:.0%} of the drive at "
         f"{settings['drive_frequency']}. White contours are the theory's frequency under tonic drive. Locking is the "
         "vector strength of the E spikes at the drive's frequency; under tonic drive it is the control. Grey has no "
-        "rhythm, or no spikes.",
+        "frequency, or no spikes.",
         figures.plot_maps(results),
     )
     yield Picture(

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from gabalab.analysis import Bootstrap
 from gabalab.analysis.bootstrap import STATISTICS
+from gabalab.analysis.consensus import NO_FREQUENCY, consensus
 from gabalab.datasets import Images, sample_images
 from gabalab.errors import InputError, unknown
 from gabalab.models import Networks, PingNetwork, load_networks
@@ -82,7 +83,7 @@ def perturb(
         bootstrap = Bootstrap(len(shown), seed)
         with closing(runner.run((p for pieces in work.values() for p in pieces), len(work) * len(shown))) as measured:
             done = {key: _resampled(list(islice(measured, len(pieces))), bootstrap) for key, pieces in work.items()}
-        means, status, cause = (
+        means, status, cause, reason = (
             np.reshape(values, (len(loaded), 1 + levels.size, *np.shape(values[0])))
             for values in zip(*map(done.get, planned), strict=True)
         )
@@ -101,6 +102,8 @@ def perturb(
         layout = {
             "status": Variable(grid, status[:, 1:].reshape(shape), "", "ok, diverged or failed"),
             "cause": Variable(grid, cause[:, 1:].reshape(shape), "", "why a level diverged or failed"),
+            "no_frequency": Variable(grid, reason[:, 1:].reshape(shape), "", NO_FREQUENCY),
+            "no_frequency_control": Variable(("network",), reason[:, 0], "", "the same for the control"),
             "level": Variable(grid[1:], levels, "", "in the terms of level_name"),
             "level_name": Variable(("experiment",), [EXPERIMENTS[n].level for n in names], "", "with its unit"),
             "network": Variable(("network",), [network.name for network in loaded], "", "network"),
@@ -144,9 +147,12 @@ def _piece(bench: Bench, columns: Columns) -> Measures:
     return bench.measure(columns)
 
 
-def _resampled(blocks: Sequence[Measures], bootstrap: Bootstrap) -> tuple[NDArray, str, str]:
-    """Each measure in each resample, the status and its cause."""
+def _resampled(blocks: Sequence[Measures], bootstrap: Bootstrap) -> tuple[NDArray, str, str, str]:
+    """Each measure in each resample, the status and its cause, and why there is no frequency."""
     worst = max(blocks, key=lambda block: block["status"][0])
     above, below = np.concatenate([block["totals"][0] for block in blocks], axis=-1).transpose(1, 2, 0)
     status = worst["status"][0]
-    return bootstrap.ratio(above, below * (status == OK)), STATUSES[status], str(worst["cause"][0])
+    judged = consensus(np.sum([block["tally"][0] for block in blocks], axis=0) * (status == OK))
+    means = bootstrap.ratio(above, below * (status == OK))
+    screened = np.column_stack([judged.screen(name, means[:, k]) for k, name in enumerate(MEASURES)])
+    return screened, STATUSES[status], str(worst["cause"][0]), judged.reason

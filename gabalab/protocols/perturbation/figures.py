@@ -14,12 +14,11 @@ from gabalab.protocols.perturbation.changes import EXPERIMENTS
 
 __all__ = ["plot_experiments"]
 
-RHYTHMIC = 0.5  # a volley frequency is drawn where this share of the trials has volleys
 ROWS = {
     "accuracy": "Accuracy",
     "e_rate": "E rate (Hz)",
     "i_rate": "I rate (Hz)",
-    "frequency": "Volleys (Hz)",
+    "frequency": "Frequency (Hz)",
     "synchrony": "E synchrony",
 }
 
@@ -32,8 +31,6 @@ def plot_experiments(results: xr.Dataset, experiments: Sequence[str], figure: Fi
     for letter, name, column in zip(ascii_uppercase, experiments, rows.T, strict=False):
         for network, colour, marker in networks:
             one = results.sel(experiment=name, network=network)
-            for end in ("", "_control"):
-                one[f"frequency{end}"] = one[f"frequency{end}"].where(one[f"accepted{end}"][0].variable >= RHYTHMIC)
             for measure, axes in zip(ROWS, column, strict=True):
                 band(axes, steps, one[measure], colour, marker=marker)
                 axes.axhline(one[f"{measure}_control"].values[0], color=colour, linestyle="--", linewidth=0.8)

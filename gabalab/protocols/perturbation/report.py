@@ -20,15 +20,11 @@ FIGURES = {
         "A dropped spike resets its cell and reaches no target. An added one reaches the targets and leaves the cell "
         "alone. The rates count the cells' own spikes.",
     ),
-    "loop": (
-        ("loop", "pool", "pool-unscaled"),
-        "The loop's strength and the number of I cells. The volley rule needs a peak of one I spike a step, so a "
-        "small pool has no volleys to count even where the E cells are synchronous.",
-    ),
+    "loop": (("loop", "pool", "pool-unscaled"), "The loop's strength and the number of I cells."),
     "replay": (
         ("jitter", "volley-jitter"),
         "The control's I spikes are moved in time and delivered in place of the live ones, so the amount of "
-        "inhibition is the same. With no jitter the replay is the control. The I rate and the volleys are those of "
+        "inhibition is the same. With no jitter the replay is the control. The I rate is that of "
         "the live I cells, which only listen.",
     ),
     "membrane": (("leak", "capacitance", "threshold"), "Each change applies to the E and the I cells."),
@@ -43,8 +39,8 @@ COLUMNS = {
     "Accuracy": ("accuracy", 1, True),
     "E rate (Hz)": ("e_rate", 1, False),
     "I rate (Hz)": ("i_rate", 1, False),
-    "Volleys (Hz)": ("frequency", 1, False),
-    "Trials with volleys": ("accepted", 0, True),
+    "Frequency (Hz)": ("frequency", 1, False),
+    "Rhythmic trials": ("accepted", 0, True),
     "E synchrony": ("synchrony", 2, False),
 }
 
@@ -54,10 +50,11 @@ def report(results: xr.Dataset) -> Report:
     introduction = (
         f"{settings['images']['count']:,} images were shown to {', '.join(results['network'].values)} at "
         f"{settings['rate']} for {settings['duration']}, with the weights frozen. The control is the untouched "
-        "network on the same input spikes. In the figures the levels stand at even steps, each panel has its own "
-        "scale, and a volley frequency is given where at least half the trials have volleys."
+        "network on the same input spikes. In the figures the levels stand at even steps, and each panel has its "
+        "own scale. Where a level has no frequency, its table says why."
     )
-    summary = {name: results[name] for name in ("network", "experiment", "level", "level_name", "status", "cause")}
+    names = ("network", "experiment", "level", "level_name", "status", "cause", "no_frequency", "no_frequency_control")
+    summary = {name: results[name] for name in names if name in results.variables}
     return Report(
         "Perturbations",
         introduction,
@@ -105,7 +102,17 @@ def _tables(results: xr.Dataset) -> Iterator[Table]:
                 ]
                 for step, level in enumerate(one["level"].values)
             ]
-            faults = zip(one["level"].values, one["status"].values, one["cause"].values, strict=True)
-            note = " ".join(f"Level {level:g} {status}: {cause}" for level, status, cause in faults if status != "ok")
             header = [EXPERIMENTS[name].level, *COLUMNS, "Change in accuracy (points)"]
-            yield Table(f"{EXPERIMENTS[name].title}: {network}", note, header, [control, *rows])
+            yield Table(f"{EXPERIMENTS[name].title}: {network}", " ".join(_notes(one)), header, [control, *rows])
+
+
+def _notes(experiment: xr.Dataset) -> Iterator[str]:
+    levels = [f"Level {level:g}" for level in experiment["level"].values]
+    for level, status, cause in zip(levels, experiment["status"].values, experiment["cause"].values, strict=True):
+        if status != "ok":
+            yield f"{level} {status}: {cause}"
+    if "no_frequency" in experiment:
+        reasons = [experiment["no_frequency_control"].item(), *experiment["no_frequency"].values]
+        for level, reason in zip(["The control", *levels], reasons, strict=True):
+            if reason:
+                yield f"{level} has no frequency: {reason}."

@@ -10,8 +10,9 @@ import xarray as xr
 from brian2 import Quantity, ms, nS
 from numpy.typing import NDArray
 
-from gabalab.analysis import Bootstrap, VolleyRule, find_volleys
+from gabalab.analysis import Bootstrap, VolleyRule, count_cycles, find_volleys
 from gabalab.analysis.bootstrap import STATISTICS
+from gabalab.analysis.consensus import NO_FREQUENCY, consensus, tally
 from gabalab.backends import Recording, Trials
 from gabalab.models.shunting import GammaCircuit, Loop, Population, ShuntingCell
 from gabalab.models.shunting.gamma import ONSET
@@ -58,7 +59,7 @@ def gamma_rce(
     problem : "mnist", "mnist-5k", "mnist-pca", "ring", "sinusoid" or the path of a table; see `load_problem`
     decays : of the loop's inhibition
     gains, strength : see `Loop`
-    duration : of a presentation. A frequency needs three volleys.
+    duration : of a presentation. A frequency needs four volleys.
     patterns, tests : the most training and test patterns
     columns : a table's `label`, `ignore`, `decimal` and `drop_conflicts`; see `load_problems`
     **options : those of `Study`
@@ -133,8 +134,10 @@ def cycle_measures(
                 "vote": np.where(classes.totals > 0, classes.per_cell().argmax(axis=1), -1),
             }
         )
-    share = volleys.participation(runs[0]["G"])
-    rhythm = {"frequency": volleys.frequency, "winners": share.active, "cycles": share.chances / runs[0]["G"].size}
+    cycles = count_cycles(runs[0]["I"], dt)  # one G spike may be all of a G volley
+    share = cycles.participation(runs[0]["G"])
+    rhythm = {"frequency": cycles.frequency, "tally": tally(cycles), "winners": share.active}
+    rhythm["cycles"] = share.chances / runs[0]["G"].size
     return {name: np.column_stack([column[name] for column in columns]) for name in columns[0]} | rhythm
 
 
@@ -169,11 +172,15 @@ def _summarise(found: Measures, truth: NDArray, ideal: NDArray, bootstrap: Boots
     statistics = {
         **{name: (both, bootstrap.mean(values), "", meaning) for name, (values, meaning) in means.items()},
         "time": (both, times, "ms", "the median time from the onset to the first H spike"),
-        "frequency": (one, bootstrap.nanmean(found["frequency"][:, None]), "Hz", "of the loop's volleys"),
+        "frequency": (one, bootstrap.nanmean(found["frequency"][:, None]), "Hz", "cycles of the loop a second"),
         "rhythmic": (one, bootstrap.mean(np.isfinite(found["frequency"])), "", "the share of trials with a rhythm"),
         "winners": (one, bootstrap.ratio(found["winners"], found["cycles"]), "", "G cells that fire in a cycle"),
     }
-    return {name: Variable(dims, bootstrap.interval(rows), *rest) for name, (dims, rows, *rest) in statistics.items()}
+    judged = consensus(found["tally"].sum(axis=0))
+    return {
+        name: Variable(dims, bootstrap.interval(judged.screen(name, rows)), *rest)
+        for name, (dims, rows, *rest) in statistics.items()
+    } | {"no_frequency": Variable((), judged.reason, "", NO_FREQUENCY)}
 
 
 def _example(

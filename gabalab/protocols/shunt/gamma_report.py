@@ -125,6 +125,11 @@ def report(results: xr.Dataset) -> Report:
         _table(results, "Spikes in all settings", "Vote: the class with the most spikes in all is right.", others),
     ]
     summary = {"gain": results.gain, "decay_ms": results.decay, "coupling": results.coupling, **statistics(results)}
+    if "no_frequency" in results:
+        summary["no_frequency"] = results.no_frequency
+        reasons = results.no_frequency.to_series()
+        if rows := [[f"{point[0]:g}", f"{point[1]:g}", reason] for point, reason in reasons.items() if reason]:
+            tables.append(Table("Settings with no frequency", "", ["Gain", "Decay (ms)", "Reason"], rows))
     title, intervals = "A gamma cycle picks the winner", "Brackets are 95% intervals, by bootstrap over test patterns."
     return Report(title, introduction, pictures, tables, summary, main=main, intervals=intervals)
 

@@ -8,7 +8,8 @@ import numpy as np
 from brian2 import Hz, Quantity, ms
 from numpy.typing import NDArray
 
-from gabalab.analysis import find_volleys
+from gabalab.analysis import VolleyRule, find_volleys
+from gabalab.analysis.consensus import TALLY, tally
 from gabalab.backends import Outcome, Trace, Trials
 from gabalab.datasets import Images
 from gabalab.errors import GabalabError, InputError, SetupError, UnsupportedError
@@ -65,6 +66,10 @@ class Bench:
     def fingerprint(self) -> str:
         return digest(self.network, self.images, self.encodings, self.measures, self.backend, self.precision)
 
+    @property
+    def counts_cycles(self) -> bool:
+        return any(measure.counts_cycles for measure in self.measures)
+
     def capacity(self, layout: NDArray) -> int:
         """How many images, each with its encodings, one piece should show."""
         dt, exc, inh, *_, duration, _ = layout
@@ -78,12 +83,14 @@ class Bench:
         return [replace(self, images=self.images[first : first + size]) for first in range(0, len(self.images), size)]
 
     def measure(self, columns: Columns) -> Measures:
-        """For points of one layout: their "status", its "cause", and "totals" (points, measures, 2, images).
+        """For points of one layout: their "status", its "cause", "totals" (points, measures, 2, images) and "tally".
 
-        The totals are each image's part in the numerator and the denominator of a mean.
+        The totals are each image's part in the numerator and the denominator of a mean. The tally of each point's
+        cycles is empty if no measure counts them.
         """
         count = len(columns["seed"])
         totals = np.zeros((count, len(self.measures), 2, len(self.images)))
+        tallies = np.zeros((count, TALLY if self.counts_cycles else 0))
         try:
             shown, causes = self.show(columns)
         except (SetupError, UnsupportedError):  # these would fail every point
@@ -91,12 +98,15 @@ class Bench:
         except (GabalabError, MemoryError) as error:
             if count > 1:
                 return stack(self.measure(rows(columns, slice(k, k + 1))) for k in range(count))
-            return {"totals": totals, "status": np.array([FAILED], np.int8), "cause": np.array([_cause(error)])}
+            failure = {"status": np.array([FAILED], np.int8), "cause": np.array([_cause(error)])}
+            return {"totals": totals, "tally": tallies, **failure}
         status = np.array([DIVERGED if cause else OK for cause in causes], np.int8)
         for place, measure in enumerate(self.measures):
             if measure.own is None:
                 with np.errstate(all="ignore"):  # in the points that diverged
                     totals[:, place] = self._by_image(measure.totals(shown))
+        if self.counts_cycles:
+            tallies = tally(shown.volleys).reshape(count, -1, TALLY).sum(axis=1)
         own = [(place, measure) for place, measure in enumerate(self.measures) if measure.own]
         for point in np.flatnonzero(status == OK).tolist() if own else ():
             alone = self._point(shown, columns, point)
@@ -106,8 +116,8 @@ class Bench:
                 except Exception as error:  # the user's function may raise anything
                     status[point], causes[point] = FAILED, _cause(error, f"{measure.name}: ")
                     break
-        totals[status != OK] = 0
-        return {"totals": totals, "status": status, "cause": np.array(causes)}
+        totals[status != OK] = tallies[status != OK] = 0
+        return {"totals": totals, "tally": tallies, "status": status, "cause": np.array(causes)}
 
     def show(self, columns: Columns, further: Mapping[str, Trace] | None = None) -> tuple[Shown, list[str]]:
         """The trials of points of one layout, point after point, and for each point what diverged."""
@@ -193,7 +203,9 @@ class Bench:
                 yield np.random.default_rng([int(seed), index, repeat, stream])
 
     def _replayed(self, live: Spikes, columns: Columns, dt: Quantity) -> Spikes:
-        each, peaks = len(self.images) * self.encodings, find_volleys(live, dt).peaks
+        # Each volley moves, with a rhythm or without. A fixed least prominence would find none in a small pool.
+        peaks = find_volleys(live, dt, VolleyRule(least_prominence=0)).peaks
+        each = len(self.images) * self.encodings
         spreads = [column(name, columns, self.network).clip(0) / float(dt / ms) for name in ("jitter", "volley_jitter")]
         moved = [
             jittered(live[point * each + k], peaks[point * each + k], spreads[0][point], spreads[1][point], rng)

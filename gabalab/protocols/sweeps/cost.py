@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import xarray as xr
 
+from gabalab.analysis.consensus import TALLY
 from gabalab.errors import InputError
 from gabalab.protocols.results import Variable, dataset
 from gabalab.protocols.sweeps.bench import rows
@@ -26,7 +27,8 @@ def disk_bytes(points: Points, groups: Sequence[Group]) -> int:
     """At the fullest, when the results have been written and the pieces are not yet removed."""
     measures = len(points.measures)
     netcdf, csv = 24 * measures + 90, NUMBER_BYTES * (3 * measures + 1) + 8 * len(points.columns)
-    pieces = sum(group.pieces * (BLOCK + group.together * (48 * measures + 16)) for group in groups)
+    stored = 48 * measures + 16 + 8 * TALLY * points.benches[0].counts_cycles  # of a point, in a piece
+    pieces = sum(group.pieces * (BLOCK + group.together * stored) for group in groups)
     return len(points.keys) * (netcdf + csv) + pieces + REPORT_BYTES
 
 

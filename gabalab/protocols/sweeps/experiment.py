@@ -11,6 +11,7 @@ import xarray as xr
 from brian2 import Hz
 
 from gabalab.analysis.bootstrap import STATISTICS
+from gabalab.analysis.consensus import NO_FREQUENCY
 from gabalab.backends import precision_for
 from gabalab.cores import core_count
 from gabalab.datasets import Images, sample_images
@@ -32,7 +33,8 @@ from gabalab.units import text, unit_name, whole
 
 __all__ = ["sweep"]
 
-RESERVED = ("network", "seed", "pair", "sample", "statistic", "status", "cause", "key")  # names in the result
+# Names in the result.
+RESERVED = ("network", "seed", "pair", "sample", "statistic", "status", "cause", "no_frequency", "key")
 
 
 def sweep(
@@ -153,5 +155,7 @@ def _assemble(points: Points, plan: Design, networks: Sequence[PingNetwork]) -> 
         "cause": (points.cause, "why the point lacks some or all of its values"),
         "key": (points.keys, "a hash of all that decides the point"),
     }
+    if points.benches[0].counts_cycles:
+        marks["no_frequency"] = points.no_frequency, NO_FREQUENCY
     variables |= {name: Variable(dims, values.reshape(shape), "", about) for name, (values, about) in marks.items()}
     return dataset(variables | dict(sorted(coordinates.items()))).set_coords(list(coordinates))

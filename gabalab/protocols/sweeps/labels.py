@@ -48,7 +48,7 @@ WORDS = {
     "spikes": "spikes in a trial",
     "silent": "silent trials",
     "accepted": "rhythmic trials",
-    "frequency": "volley frequency",
+    "frequency": "frequency",
     "e_participation": "E participation",
     "i_participation": "I participation",
     "synchrony": "E synchrony",

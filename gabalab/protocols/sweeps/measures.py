@@ -10,7 +10,8 @@ import numpy as np
 from brian2 import Quantity, ms
 from numpy.typing import NDArray
 
-from gabalab.analysis import Volleys, find_volleys, lasting_decision, lasting_lead, saturation
+from gabalab.analysis import CycleCount, count_cycles, lasting_decision, lasting_lead, saturation
+from gabalab.analysis.consensus import OF_CYCLES, RHYTHMIC_SHARE
 from gabalab.analysis.synchrony import synchrony
 from gabalab.errors import InputError, unknown
 from gabalab.models.readout import checks, credit, voltage_evidence
@@ -52,8 +53,9 @@ class Shown:
         return self.spikes["exc"].counts.shape[1] * self.dt
 
     @cached_property
-    def volleys(self) -> Volleys:
-        return find_volleys(self.spikes["inh"], self.dt)
+    def volleys(self) -> CycleCount:
+        """The rhythm of each trial: its frequency, and the peak of each cycle's volley."""
+        return count_cycles(self.spikes["exc"], self.dt, self.spikes["inh"])
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,10 @@ class Measure:
     description: str
     share: bool = False
     own: OwnFunction | None = None
+
+    @property
+    def counts_cycles(self) -> bool:
+        return self.own is None and self.name in (*OF_CYCLES, *RHYTHMIC_SHARE)
 
     def totals(self, shown: Shown) -> NDArray[np.float64]:
         """Each trial's part in the numerator and in the denominator of the mean, shape (2, trials)."""
@@ -141,20 +147,10 @@ BUILT_IN = {
         _entry("i_rate", "Hz", "firing rate of an I cell", lambda s: _rate(s, "inh")),
         _entry("spikes", "", "E and I spikes in a trial", lambda s: s.spikes["exc"].totals + s.spikes["inh"].totals),
         _entry("silent", "share", "share of trials with no E spike", lambda s: s.spikes["exc"].totals == 0),
-        _entry("accepted", "share", "share of trials that pass the volley rule", lambda s: s.volleys.accepted),
-        _entry("frequency", "Hz", "mean volley frequency of the accepted trials", lambda s: s.volleys.frequency),
-        _entry(
-            "e_participation",
-            "share",
-            "share of E cells that fire in an accepted cycle",
-            lambda s: _participation(s, "exc"),
-        ),
-        _entry(
-            "i_participation",
-            "share",
-            "share of I cells that fire in an accepted cycle",
-            lambda s: _participation(s, "inh"),
-        ),
+        _entry("accepted", "share", "share of trials that have a rhythm", lambda s: s.volleys.accepted),
+        _entry("frequency", "Hz", "cycles a second, in the trials that have a rhythm", lambda s: s.volleys.frequency),
+        _entry("e_participation", "share", "share of E cells that fire in a cycle", lambda s: _participation(s, "exc")),
+        _entry("i_participation", "share", "share of I cells that fire in a cycle", lambda s: _participation(s, "inh")),
         _entry("synchrony", "", "of the E cells, from 0 to 1", lambda s: synchrony(s.spikes["exc"], s.dt)),
     )
 }

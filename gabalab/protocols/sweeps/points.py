@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from scipy.special import stdtrit
 
 from gabalab.analysis.bootstrap import LEVEL
+from gabalab.analysis.consensus import consensus
 from gabalab.protocols.runner import Measures, Piece, Runner
 from gabalab.protocols.sweeps.bench import FAILED, OK, STATUSES, Bench, layouts, rows
 from gabalab.protocols.sweeps.settings import Columns, default
@@ -56,6 +57,7 @@ class Points:
         self.done = np.zeros(len(self.keys), bool)
         self.status = np.zeros(len(self.keys), np.int8)
         self.cause = np.full(len(self.keys), "", object)
+        self.no_frequency = np.full(len(self.keys), "", object)
         self.values = np.full((len(self.keys), len(self.measures), 3), np.nan)
         self._order = np.argsort(self.keys)
         self._sorted = self.keys[self._order]
@@ -66,12 +68,14 @@ class Points:
     def adopt_results(self, earlier: xr.Dataset) -> None:
         values = np.stack([earlier[measure.name].values.reshape(-1, 3) for measure in self.measures], axis=1)
         status = (earlier["status"].values.reshape(-1, 1) == np.array(STATUSES)).argmax(axis=1)
-        self._adopt(earlier["key"].values.ravel(), values, status, earlier["cause"].values.ravel())
+        reasons = earlier["no_frequency"].values.ravel() if "no_frequency" in earlier else np.full(len(status), "")
+        self._adopt(earlier["key"].values.ravel(), values, reasons, status, earlier["cause"].values.ravel())
 
     def adopt_pieces(self, pieces: Iterable[Measures]) -> None:
         for piece in pieces:
-            if len(piece.get("key", ())) and piece["sums"].shape[1] == len(self.measures):
-                self._adopt(piece["key"], self._estimates(piece["sums"]), piece["status"], piece["cause"])
+            if len(piece.get("key", ())) and "tally" in piece and piece["sums"].shape[1] == len(self.measures):
+                values, reasons = self._judged(piece["sums"], piece["tally"])
+                self._adopt(piece["key"], values, reasons, piece["status"], piece["cause"])
 
     def missing(self) -> list[Group]:
         """In an order that needs each kernel once."""
@@ -98,19 +102,22 @@ class Points:
     def compute(self, runner: Runner, groups: Sequence[Group]) -> None:
         submitted, returned = tee(work for group in groups for work in self.pieces(group))
         measured = runner.run((piece for *_, piece in submitted), sum(group.trials for group in groups))
-        sums = np.zeros(())
+        sums = tallies = np.zeros(())
         try:
             for found, (points, last, _) in zip(measured, returned, strict=True):
-                sums, first_fault = sums + found["sums"], (found["status"] != OK) & (self.status[points] == OK)
+                sums, tallies = sums + found["sums"], tallies + found["tally"]
+                first_fault = (found["status"] != OK) & (self.status[points] == OK)
                 self.status[points[first_fault]] = found["status"][first_fault]
                 self.cause[points[first_fault]] = found["cause"][first_fault].tolist()
                 if last:
                     good = self.status[points] == OK
-                    self.values[points[good]], self.done[points], sums = self._estimates(sums)[good], True, np.zeros(())
+                    self.values[points[good]], self.no_frequency[points[good]] = self._judged(sums[good], tallies[good])
+                    self.done[points] = True
+                    sums = tallies = np.zeros(())
         finally:
             measured.close()
 
-    def _adopt(self, keys: NDArray, values: NDArray, status: NDArray, cause: NDArray) -> None:
+    def _adopt(self, keys: NDArray, values: NDArray, reasons: NDArray, status: NDArray, cause: NDArray) -> None:
         """Take over the points that are among ours. Those that failed are tried again."""
         starts, stops = (np.searchsorted(self._sorted, keys, side) for side in ("left", "right"))
         counts = (stops - starts) * (status != FAILED)  # a study may list a point twice
@@ -118,6 +125,18 @@ class Points:
         ours = self._order[starts[theirs] + np.arange(len(theirs)) - (np.cumsum(counts) - counts)[theirs]]
         self.values[ours], self.status[ours], self.done[ours] = values[theirs], status[theirs], True
         self.cause[ours] = cause[theirs].tolist()
+        self.no_frequency[ours] = reasons[theirs].tolist()
+
+    def _judged(self, sums: NDArray, tallies: NDArray) -> tuple[NDArray[np.float64], NDArray]:
+        """The estimates that may be reported, and for each point why it has no frequency."""
+        values, reasons = self._estimates(sums), np.full(len(sums), "", object)
+        for point, total in enumerate(tallies if tallies.size else ()):
+            judged = consensus(total)
+            reasons[point] = judged.reason
+            for place, measure in enumerate(self.measures):
+                if measure.counts_cycles:
+                    values[point, place] = judged.screen(measure.name, values[point, place])
+        return values, reasons
 
     def _estimates(self, sums: NDArray) -> NDArray[np.float64]:
         """Each ratio of totals with its interval, by Student's t over images; shape (points, measures, 3)."""
@@ -149,4 +168,4 @@ def _piece(bench: Bench, columns: Columns, keys: NDArray[np.uint64]) -> Measures
     found = bench.measure(columns)
     above, below = found["totals"][:, :, 0], found["totals"][:, :, 1]
     sums = np.stack([below > 0, above, below, above**2, above * below, below**2], axis=2).sum(axis=3)
-    return {"key": keys, "sums": sums, "status": found["status"], "cause": found["cause"]}
+    return {"key": keys, "sums": sums, "tally": found["tally"], "status": found["status"], "cause": found["cause"]}

@@ -29,7 +29,8 @@ def tidy(results: xr.Dataset, measures: Sequence[str] = ()) -> pd.DataFrame:
         estimate, low, high = results[name].values.reshape(-1, 3).T
         heading = key(results[name])
         columns |= {heading: estimate, f"{heading}_low": low, f"{heading}_high": high}
-    return pd.DataFrame(columns | {name: results[name].values.ravel() for name in ("status", "cause")})
+    notes = [name for name in ("status", "cause", "no_frequency") if name in results]
+    return pd.DataFrame(columns | {name: results[name].values.ravel() for name in notes})
 
 
 def as_csv(results: xr.Dataset, measures: Sequence[str] = ()) -> str:
@@ -51,18 +52,30 @@ def report(results: xr.Dataset) -> Report:
     )
     if noted := int(((table["status"] == "ok") & (table["cause"] != "")).sum()):
         introduction += f" {noted:,} lack some of their values; a table gives the cause."
+    without = _without_frequency(table)
+    if len(without):
+        introduction += f" {len(without):,} have no frequency; a table says why."
     estimates = {key(results[name]): table[key(results[name])] for name in settings["measures"]}
     summary = {
         "points": len(table),
         "status": counts,
         "measures": {name: {"least": values.min(), "most": values.max()} for name, values in estimates.items()},
     }
+    if "no_frequency" in table:
+        places = without.iloc[:MOST_ROWS, : len(_varied(results))].assign(
+            reason=without["no_frequency"].head(MOST_ROWS)
+        )
+        summary["no_frequency"] = {"points": len(without), "first": places.to_dict("records")}
     pictures, tables = list(_pictures(results)), list(_tables(results, table))
     return Report(settings["title"], introduction, pictures, tables, summary, as_csv(results), intervals=INTERVALS)
 
 
 def _varied(results: xr.Dataset) -> list[str]:
     return ["network", *(name for varied in settings_of(results)["dimensions"].values() for name in varied)]
+
+
+def _without_frequency(table: pd.DataFrame) -> pd.DataFrame:
+    return table[table["no_frequency"] != ""] if "no_frequency" in table else table.head(0)
 
 
 def _pictures(results: xr.Dataset) -> Iterator[Picture]:
@@ -96,6 +109,9 @@ def _tables(results: xr.Dataset, table: pd.DataFrame) -> Iterator[Table]:
     if len(faulty := table[table["cause"] != ""]):
         causes = faulty[["status", "cause"]].head(MOST_ROWS).to_numpy().tolist()
         yield listed("Points that lack values", faulty, ["status", "cause"], causes)
+    if len(without := _without_frequency(table)):
+        reasons = without[["no_frequency"]].head(MOST_ROWS).to_numpy().tolist()
+        yield listed("Points with no frequency", without, ["reason"], reasons)
     columns = []
     for name, about in measures.items():
         values = results[name].values.reshape(-1, 3)[:MOST_ROWS]

@@ -1,0 +1,202 @@
+"""What a cycle is, and so a rhythm's frequency, in each trial of any population.
+
+A cycle runs from one volley to the next. Volleys are peaks of the spike count, smoothed over a sixth of a period, so
+a burst is one volley. An interval of over one and a half periods is a pause, and no cycle. The frequency is 1 / the
+mean cycle.
+
+The period is not known beforehand, so each of a ladder of guesses is tried. The guess wins whose cycles are most in
+number and have the clearest peak in the spectrum, so gamma that is nested in theta reads as gamma. One short trial of
+noise can look rhythmic, which is why `consensus` has the last word on a set of trials.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+import scipy  # loads a submodule when it is first used
+from brian2 import Quantity, ms
+from numpy.typing import NDArray
+
+from gabalab.analysis.peaks import prominent_peaks
+from gabalab.analysis.spectrum import OctaveSpectrum
+from gabalab.analysis.synchrony import reinforcement
+from gabalab.analysis.volleys import Participation
+from gabalab.errors import InputError
+from gabalab.spikes import Spikes
+from gabalab.units import checked
+
+__all__ = ["LEAST_CYCLES", "LONGEST_CYCLE", "CycleCount", "Verdict", "count_cycles"]
+
+SMOOTHING = 1 / 6  # periods; the Gaussian's standard deviation
+PROMINENCE = 0.7  # of a volley, in standard deviations of the smoothed count
+LONGEST_CYCLE = 1.5  # periods
+LONGEST_BURST = 0.02  # s; a run of volleys that is over sooner is a burst, and no rhythm of its own
+
+LEAST_CYCLES = 3
+LEAST_SHARE = 0.45  # of the intervals are cycles
+MOST_CV = 0.3  # of the cycles
+LEAST_CONTRAST = 1.8  # of the power at the frequency to that beside it
+PARTNER_CONTRAST = 1.4  # the same in the other population
+LEAST_REINFORCEMENT = 7.0  # which independent cells reach once in a thousand times
+
+SHORTEST_GUESS = 2e-3  # s, and at least 4 steps
+LADDER = 2**0.5  # from one guess to the next
+REACH = 1.25  # a guess serves for the periods within this factor of it
+BINS = 8  # in a guess, at least
+
+
+class Verdict(IntEnum):
+    """The first test that a trial fails."""
+
+    SILENT = 0
+    NO_CYCLES = 1
+    NO_PEAK = 2
+    INDEPENDENT = 3
+    RHYTHMIC = 4
+
+
+@dataclass(frozen=True)
+class CycleCount:
+    """The rhythm of each trial.
+
+    Attributes
+    ----------
+    frequency : shape (trials,)
+        In Hz. NaN for a trial with no rhythm.
+    verdict : shape (trials,)
+        A `Verdict`, which says why there is none.
+    peaks : shape (trials, most volleys)
+        The step of each volley of the rhythm. Rows are padded with -1.
+    spectra : of the two populations, which the frequencies were checked against
+    """
+
+    frequency: NDArray[np.float64]
+    verdict: NDArray[np.int64]
+    peaks: NDArray[np.int64]
+    spectra: tuple[OctaveSpectrum, OctaveSpectrum]
+    dt: Quantity
+
+    @property
+    def accepted(self) -> NDArray[np.bool_]:
+        """Whether each trial has a rhythm."""
+        return self.verdict == Verdict.RHYTHMIC
+
+    def participation(self, spikes: Spikes) -> Participation:
+        """How any population takes part in the cycles.
+
+        Its spikes are counted around each volley but the first and last, halfway to the next, or for half a period
+        beside a pause. These windows are centred on the population's own mean phase, so a lag does not split its
+        volleys.
+        """
+        steps = spikes.counts.shape[1]
+        if len(spikes) != len(self.peaks) or self.peaks.max() >= steps:
+            raise InputError("The spikes must come from the same trials as the cycles.")
+        period = np.where(self.accepted, 1 / (self.frequency * float(self.dt)), 1)[:, None]
+        intervals = np.diff(self.peaks)
+        half = np.where(intervals > LONGEST_CYCLE * period, period, intervals) / 2
+        lag = np.angle(self._resultant(spikes, period[:, 0]))[:, None] / (2 * np.pi) * period
+        starts = np.ceil(self.peaks[:, 1:-1] - half[:, :-1] + np.rint(lag)).astype(np.int64)
+        stops = np.ceil(self.peaks[:, 1:-1] + half[:, 1:] + np.rint(lag)).astype(np.int64)
+        whole = (self.peaks[:, 2:] >= 0) & (starts >= 0) & (stops <= steps)
+        return Participation.within(spikes, np.where(whole, starts, -1), np.where(whole, stops, -1))
+
+    def _resultant(self, spikes: Spikes, period: NDArray) -> NDArray[np.complex128]:
+        """For each trial, the sum of the spikes' phases from their nearest volley, as unit vectors."""
+        total = np.zeros(len(spikes), complex)
+        for trial in np.flatnonzero(self.accepted):
+            peaks, steps = self.peaks[trial][self.peaks[trial] >= 0], np.flatnonzero(spikes.counts[trial])
+            offsets = steps - peaks[np.searchsorted((peaks[:-1] + peaks[1:]) / 2, steps)]
+            total[trial] = spikes.counts[trial, steps] @ np.exp(2j * np.pi * offsets / period[trial])
+        return total
+
+
+def count_cycles(spikes: Spikes, dt: Quantity, partner: Spikes | None = None) -> CycleCount:
+    """The cycles and frequency of a population in each trial, from three cycles a trial up to about 600 Hz.
+
+    With a `partner`, the rhythm is the one that the two share: a network's is `count_cycles(exc, dt, inh)`. Both
+    spectra must then have a peak, unless one population is silent. The partner's volleys are counted in the trials
+    where the first population is silent.
+    """
+    checked("dt", dt, ms, "positive")
+    if partner is not None and partner.counts.shape != spikes.counts.shape:
+        raise InputError("The two populations must come from the same trials.")
+    own = OctaveSpectrum.of(spikes, dt)
+    other = own if partner is None else OctaveSpectrum.of(partner, dt)
+    period, verdict, volleys = _search(spikes, float(dt), own, other)
+    if partner is not None and len(left := np.flatnonzero((spikes.totals == 0) & (partner.totals > 0))):
+        period[left], verdict[left], volleys[left] = _search(partner[left], float(dt), other[left], own[left])
+    rhythmic = verdict == Verdict.RHYTHMIC
+    peaks = np.full((len(spikes), max(map(len, volleys[rhythmic]), default=1)), -1)
+    for trial in np.flatnonzero(rhythmic):
+        peaks[trial, : len(volleys[trial])] = np.rint(volleys[trial]).clip(0, spikes.counts.shape[1] - 1)
+    return CycleCount(np.where(rhythmic, 1 / (period * float(dt)), np.nan), verdict, peaks, (own, other), dt)
+
+
+def _search(spikes: Spikes, dt: float, own: OctaveSpectrum, other: OctaveSpectrum) -> tuple[NDArray, NDArray, NDArray]:
+    """For each trial the period and the verdict, and an array of the volleys' times. Times are in steps."""
+    trials = len(spikes)
+    verdict = np.where(spikes.totals > 0, Verdict.NO_CYCLES, Verdict.SILENT)
+    period, best, volleys = np.full(trials, np.nan), np.zeros(trials), np.empty(trials, object)
+    for guess, owner, times in _volleys(spikes.counts, max(SHORTEST_GUESS / dt, 4)):
+        mean, cycles = _mean_cycle(owner, times, guess, LONGEST_BURST / dt, trials)
+        if np.isnan(mean).all():
+            continue
+        verdict[np.isfinite(mean)] = Verdict.NO_PEAK
+        frequency = 1 / (mean * dt)
+        contrast = own.contrast(frequency)
+        shared = other.silent | (other.contrast(frequency) >= PARTNER_CONTRAST)
+        outdone = own.outdone(frequency) & (other.silent | other.outdone(frequency))
+        clear = (contrast >= LEAST_CONTRAST) & shared & ~outdone
+        score = clear * cycles * (contrast - 1) / (contrast + 1)
+        edges = np.searchsorted(owner, np.arange(trials + 1))
+        for trial in np.flatnonzero(score > best):
+            period[trial], best[trial] = mean[trial], score[trial]
+            volleys[trial] = times[edges[trial] : edges[trial + 1]]
+
+    # Cells that are regular but independent have a peak too. A few cells cannot reach the usual bar, even in step.
+    together = reinforcement(spikes, period) >= min(LEAST_REINFORCEMENT, spikes.size / 2)
+    return period, np.where(best > 0, np.where(together, Verdict.RHYTHMIC, Verdict.INDEPENDENT), verdict), volleys
+
+
+def _volleys(counts: NDArray, guess: float) -> Iterator[tuple[float, NDArray[np.intp], NDArray[np.float64]]]:
+    """For each guess of the period from this one up: the guess, and the trial and time of each volley. All in steps."""
+    steps = counts.shape[1]
+    summed_twice = np.pad(counts, ((0, 0), (2, 0))).cumsum(axis=1, dtype=np.int64).cumsum(axis=1)
+    total = summed_twice[:, -1:] - summed_twice[:, -2:-1]
+    while LEAST_CYCLES * guess < REACH * steps:
+        # Triangular bins keep a volley's mean time. Empty ones at the ends let a volley there show as a peak.
+        width = max(1, int(guess / BINS))
+        margin = int(guess / width / 2)
+        knots = np.arange(-margin - 1, steps // width + margin + 2) * width
+        summed = summed_twice[:, (knots + 1).clip(0, steps + 1)] + total * (knots - steps).clip(0)
+        binned = np.diff(summed, 2).astype(float)
+        smooth = scipy.ndimage.gaussian_filter1d(binned, SMOOTHING * guess / width, mode="constant")
+        inside = smooth[:, margin + 1 : -margin - 1]
+        found = prominent_peaks(smooth, 1, PROMINENCE * inside.std(axis=1))
+        owner, top = np.repeat(np.arange(len(counts)), [len(row) for row in found]), np.concatenate(found)
+        left, middle, right = (smooth[owner, top + side] for side in (-1, 0, 1))
+        vertex = 0.5 * (left - right) / np.minimum(left - 2 * middle + right, -1e-12)
+        yield guess, owner, (top - margin + vertex) * width - 1
+        guess *= LADDER
+
+
+def _mean_cycle(owner: NDArray, times: NDArray, guess: float, burst: float, trials: int) -> tuple[NDArray, NDArray]:
+    """Each trial's mean cycle, and the number of its cycles. It is NaN unless they are regular and fit the guess."""
+    trial, intervals, within = owner[1:], np.diff(times), np.diff(owner) == 0
+
+    def mean(values: NDArray, kept: NDArray) -> NDArray:
+        number = np.bincount(trial, kept, trials)
+        return np.bincount(trial, values * kept, trials) / np.where(number > 0, number, np.nan)
+
+    period = np.full(trials, guess)
+    for _ in range(3):  # the period says what a pause is, and the pauses are left out of the period
+        is_cycle = within & (intervals <= LONGEST_CYCLE * period[trial])
+        period = mean(intervals, is_cycle)
+    run = np.cumsum(~is_cycle)
+    is_cycle &= np.bincount(run, intervals * is_cycle)[run] >= burst
+    period, cycles = mean(intervals, is_cycle), np.bincount(trial, is_cycle, trials)
+    enough = (cycles >= LEAST_CYCLES) & (mean(is_cycle, within) >= LEAST_SHARE)
+    regular = mean(intervals**2, is_cycle) <= (1 + MOST_CV**2) * period**2
+    fits = (period >= guess / REACH) & (period <= guess * REACH)
+    return np.where(enough & regular & fits, period, np.nan), cycles
