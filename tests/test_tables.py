@@ -1,3 +1,5 @@
+import gzip
+
 import numpy as np
 import pytest
 
@@ -19,6 +21,7 @@ SAVED = {
     "grouped thousands": CLEAN.replace("1200.75", '"1,200.75"'),
     "thousands grouped by points": SEMICOLONS.replace("1200", "1.200"),
     "Windows": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "Excel's Unicode text": CLEAN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
     "a title": "Cells of 3 May, slice 2\n\n" + CLEAN,
     "a padded title": "Cells;;\n;;\n" + SEMICOLONS,
     "empty rows": CLEAN.replace("\n", "\n\n,,\n"),
@@ -49,10 +52,11 @@ def test_a_table_as_people_save_it_gives_the_clean_result(read, form):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        ("", "no rows that are split"),
+        ("", "is empty"),
+        ("1\n2\n", "no rows that are split"),
         ("width,kind\n", "header but no rows"),
         (CLEAN.partition("\n")[2], "line 1 holds values. Add a header"),
-        (CLEAN.encode("utf-16"), "not UTF-8"),
+        (CLEAN.encode() + b"\x81", "not text in UTF-8"),
         (CLEAN.replace("1.5,3", "1.5,"), "line 3: the column 'rate' is empty"),
         ("Title\n\n" + CLEAN.replace("1.5,3", "1.5,NaN"), "line 5: the column 'rate' holds 'NaN'"),
         (CLEAN.replace("0.25,-12.5", "NA,NA"), "line 2: the column 'width' holds 'NA'"),
@@ -109,11 +113,76 @@ def test_no_other_column_is_taken_for_labels_that_are_numbers(read, last, listed
     assert table.labelled("kind", ["other"])[1].tolist() == [0, 1, 0, 1]
 
 
-def test_row_numbers_are_not_taken_for_a_feature(read):
-    table = read("width,Id,class\n" + "".join(f"{k % 7},{k + 1},{k // 10}\n" for k in range(20)))
-    with pytest.raises(InputError, match="'Id' only counts the rows"):
+def noise_with(name, values):
+    rng = np.random.default_rng(0)
+    rows = (f"{rng.normal():.4f},{value},{2 * row // len(values)}\n" for row, value in enumerate(values))
+    return f"width,{name},class\n" + "".join(rows)
+
+
+RNG = np.random.default_rng(0)
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "cause"),
+    [
+        ("n", range(20), "only counts the rows"),
+        ("n", np.delete(np.arange(100), 40), "only counts the rows"),
+        ("n", 90_000 - RNG.integers(1, 500, 100).cumsum(), "only counts the rows"),
+        ("n", np.r_[:50, :50], "only counts the rows"),
+        ("n", RNG.permutation(150)[:100], "gives each row a number of its own"),
+        ("n", np.delete(np.arange(40), 7).repeat(3), "only counts the rows"),
+        ("MouseID", RNG.integers(0, 10, 100), "is named as an identifier"),
+        ("Sample code number", RNG.integers(0, 10**6, 10), "is named as an identifier"),
+    ],
+)
+def test_an_identifier_is_not_taken_for_a_feature(read, name, values, cause):
+    table = read(noise_with(name, values))
+    with pytest.raises(InputError, match=f"'{name}' {cause}"):
         table.labelled()
-    assert table.labelled(ignore=["id"])[0].shape == (20, 1)
+    assert table.labelled(ignore=[name])[0].shape == (len(values), 1)
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("acid", RNG.integers(0, 300, 200)),
+        ("mass", RNG.integers(0, 10**6, 200)),
+        ("age", np.sort(RNG.integers(18, 80, 200))),
+        ("spike number", np.arange(200) % 5),
+        ("day", np.arange(600) % 30),
+        ("index", RNG.random(200)),
+        ("depth (um)", np.arange(200)),
+    ],
+)
+def test_a_measurement_is_not_taken_for_an_identifier(read, name, values):
+    assert read(noise_with(name, values)).labelled()[0].shape == (len(values), 2)
+
+
+def test_a_table_that_was_pasted_twice_is_refused_and_chance_repeats_are_not(read):
+    content = noise_with("n", np.arange(50) % 3)
+    with pytest.raises(InputError, match="line 53 is a copy of line 2"):
+        read(content + content).labelled()
+    coarse = "a,b,class\n" + "".join(f"{a},{b},{a % 2}\n" for a, b in np.random.default_rng(1).integers(0, 8, (200, 2)))
+    assert len(read(coarse).labelled()[1]) == 200
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_accents_survive_each_of_excels_encodings_and_gzip(tmp_path, encoding):
+    content = ("size (µm),kind\n" + "1,a\n" * 3000 + "2,Körnerzelle\n").encode(encoding)
+    (tmp_path / "cells.csv.gz").write_bytes(gzip.compress(content))
+    table = read_table(tmp_path / "cells.csv.gz")
+    assert (table.names, table.column("kind")[-1]) == (("size (µm)", "kind"), "Körnerzelle")
+
+
+def test_a_truncated_or_swelling_gzip_file_is_refused(tmp_path, monkeypatch):
+    path, packed = tmp_path / "cells.csv.gz", gzip.compress(CLEAN.encode() * 1000)
+    path.write_bytes(packed[:-20])
+    with pytest.raises(InputError, match="is truncated"):
+        read_table(path)
+    path.write_bytes(packed)
+    monkeypatch.setattr(tables.reading, "MOST_BYTES", 10 * len(packed))
+    with pytest.raises(InputError, match="too large"):
+        read_table(path)
 
 
 def test_numbers_are_read_to_the_last_bit(read):
@@ -125,6 +194,6 @@ def test_numbers_are_read_to_the_last_bit(read):
 def test_a_missing_or_oversized_file_is_refused(read, tmp_path, monkeypatch):
     with pytest.raises(InputError, match="There is no table"):
         read_table(tmp_path)
-    monkeypatch.setattr(tables, "MOST_BYTES", 10)
-    with pytest.raises(InputError, match="may have 10 at most"):
+    monkeypatch.setattr(tables.reading, "MOST_BYTES", 10)
+    with pytest.raises(InputError, match="may have 10 bytes at most"):
         read(CLEAN)

@@ -15,13 +15,12 @@ from gabalab.analysis.intervals import depth
 from gabalab.errors import InputError, unknown
 from gabalab.spikes import Spikes
 
-__all__ = ["BIN", "UNLABELLED", "Absences", "Activity", "Field", "inferred_spans", "usual_length"]
+__all__ = ["BIN", "UNLABELLED", "Absences", "Activity", "Field", "counted", "usual_length"]
 
 BIN = 1e-3  # s
 SLACK = 1e-3  # of a bin, by which the edge of a trial may be off
 MOST_HOURS = 12
 UNLABELLED = "all"
-SILENCES = 3  # an edge may lie this many of the longest silences away from the nearest spike
 COVERED = 0.95  # of a trial, by a field potential
 GAP = 10  # usual steps between its samples
 
@@ -32,6 +31,15 @@ class Field:
 
     times: NDArray[np.float64]
     values: NDArray[np.floating]
+
+    def during(self, start: float, stop: float) -> Field:
+        """The samples from `start` to `stop`, and the next one on each side if that has a value."""
+        first, last = np.searchsorted(self.times, (start, stop))
+        if first > 0 and np.isfinite(self.values[first - 1]):
+            first -= 1
+        if last < len(self.times) and np.isfinite(self.values[last]):
+            last += 1
+        return Field(self.times[first:last], self.values[first:last])
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +78,7 @@ class Activity:
     fields : one for each trial, or none
     notes : what the reader assumed or left out
     lists_silent : whether the source names the cells that never fire too
+    sized : whether the number of cells is known. If not, there is no mean over the cells that were recorded.
     """
 
     times: NDArray[np.float64]
@@ -85,6 +94,7 @@ class Activity:
     fields: tuple[Field, ...] = ()
     notes: tuple[str, ...] = ()
     lists_silent: bool = True
+    sized: bool = True
 
     def __post_init__(self) -> None:
         if not len(self.names):
@@ -125,33 +135,41 @@ class Activity:
             np.broadcast_to(np.asarray(populations).astype(str), names.shape),
             np.arange(len(edges)),
             np.zeros(len(edges)),
-        ).noting(f"Spikes outside the trials are left out: {left:,}." * bool(left))
+        ).noting(counted("Spikes outside the trials are left out", left))
 
     @classmethod
     def of_session(
         cls,
         times: NDArray,
         cells: NDArray,
-        spans: ArrayLike | None,
+        spans: ArrayLike,
         names: ArrayLike,
         populations: ArrayLike = UNLABELLED,
         window: tuple[float | None, float | None] = (None, None),
     ) -> Activity:
-        """From spikes on one clock, cut into the trials that `window` reaches. With no `spans`, there is one."""
+        """From spikes on one clock, cut into the trials that `window` reaches.
+
+        A trial that overlaps the next one ends where that starts, so no spike counts twice.
+        """
         times, cells = _in_order(times, cells)
-        if spans is None:
-            edges, note = inferred_spans([times], window)
-            return cls.of_trials([(times, cells)], edges, names, populations).noting(note)
-        edges, stated = _narrowed(spans, window), _narrowed(spans, (None, None))
-        faulty = np.count_nonzero(~(stated[:, 1] > stated[:, 0]))
-        edges = edges[edges[:, 1] > edges[:, 0]]
-        adjoined = np.isin(edges[:, 1], edges[:, 0])  # a spike between two such trials is the later one's
-        cuts = np.searchsorted(times, edges + SLACK * BIN * np.where(adjoined[:, None], -1, (-1, 1)))
+        stated = _narrowed(spans, (None, None))
+        sound = (stated[:, 1] > stated[:, 0]) & np.isfinite(stated).all(axis=1)
+        stated = stated[sound][np.argsort(stated[sound, 0], kind="stable")]
+        reach = np.maximum.accumulate(stated[:, 1])
+        stated[:, 1] = np.minimum(reach, np.append(stated[1:, 0], np.inf))
+        overlapping = np.count_nonzero(reach - stated[:, 1] > BIN)
+        edges = _narrowed(stated, window)
+        reached = edges[:, 1] - edges[:, 0] > SLACK * BIN
+        edges, delays = edges[reached], (edges - stated)[reached, 0]
+        bounds = edges + SLACK * BIN * np.array([-1, 1])
+        bounds[:-1, 1] = np.minimum(bounds[:-1, 1], bounds[1:, 0])  # a spike between two trials is the later one's
+        cuts = np.searchsorted(times, bounds)
         found = cls.of_trials([(times[a:b], cells[a:b]) for a, b in cuts], edges, names, populations)
         left = len(times) - len(found.times)
-        return found.noting(
-            f"Trials that do not stop after they start are left out: {faulty:,}." * bool(faulty),
-            f"Spikes outside the trials are left out: {left:,}." * (left > 0),
+        return replace(found, delays=delays).noting(
+            counted("Trials that do not stop after they start are left out", np.count_nonzero(~sound)),
+            counted("Trials that overlap the next one are cut short", overlapping),
+            counted("Spikes outside the trials are left out", left),
         )
 
     def noting(self, *notes: str) -> Activity:
@@ -159,6 +177,7 @@ class Activity:
 
     def with_fields(self, fields: Sequence[Field]) -> Activity:
         """With a field potential for each trial, provided that each covers its trial."""
+        fields = [field.during(*span) for field, span in zip(fields, self.spans, strict=True)]
         for field, (start, stop) in zip(fields, self.spans, strict=True):
             covered, steps = 0.0, np.diff(field.times)
             if len(steps) and steps.min() >= 0:
@@ -288,51 +307,15 @@ class Activity:
         return np.concatenate(parts)
 
 
+def counted(what: str, count: int | np.integer) -> str:
+    """A note that ends in a count; none for a count of 0."""
+    return f"{what}: {count:,}." if count else ""
+
+
 def usual_length(lengths: NDArray[np.integer]) -> int:
     """The greatest length such that those which are at least as long hold nine tenths of the time."""
     lengths = np.sort(lengths)[::-1]
     return int(lengths[np.searchsorted(lengths.cumsum(), 0.9 * lengths.sum())])
-
-
-def inferred_spans(
-    trials: Sequence[NDArray], window: tuple[float | None, float | None], end: float | None = None
-) -> tuple[NDArray[np.float64], str]:
-    """Spans for trials that state none, and a note that says so.
-
-    A trial runs from its first spike to its last. It reaches back to 0, and out to the edges of the trials that
-    share its clock (or to `end`), if that adds no more silence than is usual within the trials.
-    """
-    start, stop = window
-    if start is not None and stop is not None and len(trials) == 1:
-        return np.array([[start, stop]]), ""
-    if not all(map(len, trials)):
-        raise InputError("There are no spikes to tell how long the recording is. Give --start and --stop.")
-    spans = np.array([(times.min(), times.max()) for times in trials])
-    if not np.isfinite(spans).all():
-        raise InputError("A spike time is not a finite number.")
-    usual = SILENCES * max(np.diff(np.sort(times)).max(initial=0) for times in trials)
-    first, last = spans.min(), spans.max()
-    if len(trials) > 1 and np.diff(spans).sum() <= last - first:  # one after another, on one clock
-        if window != (None, None):
-            raise InputError("The trials follow each other on one clock, so they cannot share a start or a stop.")
-        spans[:, 1] = np.maximum(spans[:, 1], spans[:, 0] + BIN)
-        return spans, (
-            "Each trial is taken to run from its first spike to its last, which overstates the rates of sparse ones. "
-            "For exact rates, count time from each trial's own start, and give --start and --stop."
-        )
-    outer = np.array([0 if 0 <= first <= usual else first, max(last, last if end is None else end)])
-    spans = np.where(np.abs(spans - outer) <= usual, outer, spans)
-    spans[:, 1] = np.maximum(spans[:, 1], spans[:, 0] + BIN)
-    own = spans.copy()
-    for side, given in enumerate(window):
-        spans[:, side] = spans[:, side] if given is None else given
-    if padded := np.count_nonzero(((own - spans) * (1, -1)).max(axis=1) > usual):
-        return spans, (
-            f"Trials whose spikes begin long after --start or end long before --stop: {padded:,}. That time counts as "
-            "silence. If they were shorter, choose a part that every trial has."
-        )
-    note = "The start and stop of a trial are inferred from its spikes. Give --start and --stop for exact rates."
-    return spans, note * (None in window)
 
 
 def _narrowed(spans: ArrayLike, window: tuple[float | None, float | None]) -> NDArray[np.float64]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from gabalab.analysis.activity import BIN, Absences, Activity
+from gabalab.analysis.activity import BIN, Absences, Activity, counted
 from gabalab.analysis.intervals import TOLERANCE, complement, covered, overlaps
 from gabalab.errors import InputError
 
@@ -61,16 +61,12 @@ def without(activity: Activity, absences: Absences) -> Activity:
     )
     seen = found.observed_time > TOLERANCE * (1 + len(parts))
     lost, partial = activity.duration - found.duration, np.isin(np.flatnonzero(seen), found.absences.cells)
-    notes = []
-    if lost > BIN:
-        notes.append(f"Time in which no cell was observed is left out: {lost:,.6g} s.")
-    if not seen.all():
-        notes.append(f"Cells that were never observed in this time are left out: {np.count_nonzero(~seen):,}.")
-    if partial.any():
-        notes.append(f"Cells that count only while they were observed: {np.count_nonzero(partial):,}.")
-    if not kept.all():
-        notes.append(f"Spikes at times when their cell was not observed are left out: {np.count_nonzero(~kept):,}.")
-    return found.only(seen).noting(*notes)
+    return found.only(seen).noting(
+        f"Time in which no cell was observed is left out: {lost:,.6g} s." if lost > BIN else "",
+        counted("Cells that were never observed in this time are left out", np.count_nonzero(~seen)),
+        counted("Cells that count only while they were observed", np.count_nonzero(partial)),
+        counted("Spikes at times when their cell was not observed are left out", np.count_nonzero(~kept)),
+    )
 
 
 def _hidden(times: NDArray, cells: NDArray, absent_cells: NDArray, absent: NDArray) -> NDArray[np.bool_]:

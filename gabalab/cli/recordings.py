@@ -4,7 +4,7 @@ import re
 import sys
 from pathlib import Path
 
-from gabalab.cli.options import Many, given, listed, quantities, quantity
+from gabalab.cli.options import Many, given, listed, pairs, quantities, quantity
 from gabalab.errors import InputError
 
 __all__ = ["analyse", "animate", "export"]
@@ -16,7 +16,10 @@ def analyse(
     *,
     out: Path,
     cells: Many = None,
+    trials: int | None = None,
+    good_only: bool = False,
     columns: Many = None,
+    roles: Many = None,
     time_unit: str | None = None,
     start: str | None = None,
     stop: str | None = None,
@@ -47,9 +50,16 @@ def analyse(
     out
         The folder for the results, figures and report.
     cells
-        Each population's first and last cell, such as: E=1-400 I=401-500. Cells that never fire then count.
+        Each population's cells, such as: E=1-400 I=401-450,470. Cells that never fire then count.
+    trials
+        How many trials a table stands for, with those that have no spike. Each runs from --start to --stop.
+    good_only
+        Keep only the units that are marked as good. Those marked as noise are always left out.
     columns
         The names of a table's columns in order, if it has no header or an unknown one, such as: time_ms cell.
+    roles
+        What a table's columns mean, such as: block=trial probe=cell note=ignore. The other roles are population, and
+        unit for a cell from a spike sorter.
     time_unit
         Of a table's times, if their column does not say: ms, s, or the length of a step, such as 0.1ms.
     start
@@ -63,7 +73,7 @@ def analyse(
     inhibitory
         The populations that are I. Default: those named I, inh, PV and the like.
     lfp
-        The signal to take as the LFP. Default: the first with lfp in its name.
+        The name or path of the signal to take as the LFP. Default: the first with lfp in its name.
     channel
         Of that signal.
     band
@@ -102,7 +112,8 @@ def analyse(
     results = protocols.analyse(
         sources,
         **{name: parse(f"--{name.replace('_', '-')}", value, UNITS["ms"]) for name, value in times.items()},
-        **given(columns=columns, cells=cells and _ranges(cells)),
+        **given(columns=columns, cells=cells and _ranges(cells), trials=trials, good_only=good_only),
+        roles=dict(pairs("--roles", roles)),
         **{name: quantity(f"--{name.replace('_', '-')}", value, "ms") for name, value in written.items()},
         **given(band=quantities("--band", band, "Hz"), excitatory=excitatory, inhibitory=inhibitory),
         **given(ignore_trials=ignore_trials, lfp=lfp, channel=channel, decimal=decimal, cycles=cycles),
@@ -113,14 +124,21 @@ def analyse(
     print(out / "report.html")
 
 
-def _ranges(written: list[str]) -> dict[str, range]:
-    ranges = {}
-    for entry in written:
-        match = re.fullmatch(r"(.+)=([0-9]{1,18})-([0-9]{1,18})", entry)
-        if not match or match[1] in ranges or int(match[2]) > int(match[3]):
-            raise InputError(f"--cells takes NAME=FIRST-LAST once for each population, such as E=1-400, not {entry!r}.")
-        ranges[match[1]] = range(int(match[2]), int(match[3]) + 1)
-    return ranges
+def _ranges(written: list[str]) -> dict[str, list[int]]:
+    from gabalab.formats.roster import MOST_CELLS
+
+    cells: dict[str, list[int]] = {}
+    for name, parts in listed("--cells", written).items():
+        own = cells.setdefault(name, [])
+        for part in parts:
+            match = re.fullmatch(r"([0-9]{1,18})(?:-([0-9]{1,18}))?", part)
+            numbers = range(int(match[1]), int(match[2] or match[1]) + 1) if match else range(0)
+            if not name or not numbers:
+                raise InputError(f"--cells takes NAME=FIRST-LAST, such as E=1-400 or E=1-9,12, not {name}={part}.")
+            if len(parts) == 1 and not match[2]:  # type: ignore[index]
+                raise InputError(f"--cells {name}={part} may be a count. Give the first and last cell, as in E=1-400.")
+            own += numbers[: MOST_CELLS + 1 - len(own)]  # enough to be refused
+    return cells
 
 
 def export(

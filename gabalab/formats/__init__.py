@@ -21,7 +21,7 @@ from gabalab.storage import OVERWRITE, atomic, new_file, user_path
 __all__ = ["Selection", "check_output", "files_of", "read_activity", "read_block", "write_block"]
 
 LIBRARIES = {".nwb": "pynwb", ".nix": "nixio"}
-OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".mat", ".npy", ".npz", ".h5", ".hdf5", ".nc", ".pkl", ".gz", ".zip")
+OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".mat", ".npy", ".npz", ".h5", ".hdf5", ".nc", ".pkl", ".zip")
 
 
 def read_activity(source: object, selection: Selection | None = None) -> Activity:
@@ -33,13 +33,15 @@ def read_activity(source: object, selection: Selection | None = None) -> Activit
     for _, path in files:
         if not path.exists():
             raise InputError(f"There is no file or folder {path}.")
-        if path.is_file() and path.suffix.lower() in OTHER_FORMATS:
+        if path.is_file() and path.name.lower().removesuffix(".gz").endswith(OTHER_FORMATS):
             raise InputError(f"Cannot read {path}. Give text tables, a .nwb or .nix file, or a Phy folder.")
     others = [path for _, path in files if path.is_dir() or path.suffix.lower() in LIBRARIES]
     if others and files != [(None, others[0])]:
         raise InputError(f"Give {others[0]} alone. Only tables can be joined, or given a population.")
-    if (others or not files) and (selection.columns or selection.time_unit is not None):
-        raise InputError("Only a table takes --columns and --time-unit.")
+    if (others or not files) and (
+        selection.columns or selection.roles or selection.time_unit is not None or selection.trials
+    ):
+        raise InputError("Only a table takes --columns, --roles, --time-unit and --trials.")
     if not files:
         activity = from_objects(source, selection)
     elif others and others[0].suffix.lower() in LIBRARIES:

@@ -5,9 +5,7 @@ A cell is one unit, and trials that share a clock are laid end to end. What Neo 
 
 import json
 import uuid
-from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from datetime import UTC, datetime
 from itertools import pairwise
 from pathlib import Path
@@ -19,14 +17,12 @@ from hdmf.common import VectorData, VectorIndex
 from neo import AnalogSignal, Block, Epoch, Event, Segment, SpikeTrain
 from numpy.typing import NDArray
 from pynwb import NWBHDF5IO, NWBFile, TimeSeries
-from pynwb.ecephys import LFP
 from pynwb.epoch import TimeIntervals
 from pynwb.misc import Units
 
-from gabalab.analysis.activity import UNLABELLED, Activity, Field
 from gabalab.errors import InputError
+from gabalab.formats.nwb_units import opened, read_activity, rows_of, spans_of
 from gabalab.formats.objects import identities, seconds
-from gabalab.formats.selection import POPULATION_KEYS, Selection
 
 __all__ = ["read_activity", "read_block", "write_block"]
 
@@ -68,7 +64,8 @@ def write_block(block: Block, path: Path) -> None:
     file.trials = _intervals("trials", spans, _columns([segment.annotations for segment in segments]))
 
     times = [np.concatenate([seconds(t) + shift for t, shift in zip(trains, shifts, strict=True)]) for trains in cells]
-    columns = [*_ragged("spike_times", times), *_ragged("obs_intervals", [spans] * len(cells))]
+    observed = [np.array([(seconds(t.t_start), seconds(t.t_stop)) for t in own]) + shifts[:, None] for own in cells]
+    columns = [*_ragged("spike_times", times), *_ragged("obs_intervals", observed)]
     columns += shared
     units = [trains[0].dimensionality.string for trains in cells]
     columns.append(VectorData(name="neo_unit", description="the unit of the Neo spike train", data=units))
@@ -95,17 +92,17 @@ def write_block(block: Block, path: Path) -> None:
 
 
 def read_block(path: Path) -> Block:
-    with _opened(path) as file:
+    with opened(path) as file:
         own = json.loads(file.notes) if str(file.notes).startswith('{"gabalab_format"') else {}
         if own.get("gabalab_format") != FORMAT:
             raise InputError(f"{path} is not gabalab's NWB format {FORMAT}. For its spikes, use read_activity.")
         block, shifts = Block(**_restored(own)), np.array(own["shifts"])
         block.segments.extend([Segment(**_restored(described)) for described in own["segments"]])
-        spans, table = _spans(file.trials), file.units
-        times, ends = table.spike_times.data[:], table.spike_times_index.data[:]
+        table = file.units
         skipped = ("spike_times", "obs_intervals")
         columns = {name: np.asarray(table[name].data[:]).tolist() for name in table.colnames if name not in skipped}
-        for cell, spikes in enumerate(np.split(times, ends[:-1])):
+        units = zip(rows_of(table, "spike_times"), rows_of(table, "obs_intervals"), strict=True)
+        for cell, (spikes, spans) in enumerate(units):
             annotations = {name: values[cell] for name, values in columns.items()}
             unit = annotations.pop("neo_unit")
             scale = 1 / seconds(pq.Quantity(1.0, unit))
@@ -120,59 +117,6 @@ def read_block(path: Path) -> Block:
                 for segment, part in zip(block.segments, _parts(item, shifts), strict=True):
                     segment.add(part)
     return block
-
-
-def read_activity(path: Path, selection: Selection) -> Activity:
-    """The units of any NWB file, cut into its trials or else into the intervals in which they were observed."""
-    with _opened(path) as file:
-        table = file.units
-        if table is None or "spike_times" not in table.colnames or not len(table):
-            raise InputError(f"{path} has no units with spike times.")
-        ends = table.spike_times_index.data[:].astype(np.int64)
-        if np.any(np.diff(ends, prepend=0) < 0) or ends[-1] != len(table.spike_times.data):
-            raise InputError(f"{path} is damaged: the index of its units does not fit their spike times.")
-        cells = np.repeat(np.arange(len(ends), dtype=np.int32), np.diff(ends, prepend=0))
-        key = next((name for key in POPULATION_KEYS for name in table.colnames if name.casefold() == key), None)
-        populations = UNLABELLED if key is None else [str(label) or "unlabelled" for label in table[key][:]]
-        names = table["cell"][:] if "cell" in table.colnames else table.id[:]
-        spans, note = None, ""
-        if file.trials is not None and len(file.trials) and not selection.ignore_trials:
-            spans = _spans(file.trials)
-        if "obs_intervals" in table.colnames:
-            observed = [np.asarray(table["obs_intervals"][unit]) for unit in range(len(ends))]
-            if not all(np.array_equal(observed[0], other) for other in observed):
-                note = "The units were observed at different times. Each is taken to span the whole recording."
-            elif spans is None and len(observed[0]):
-                spans = observed[0]
-        window = selection.window
-        activity = Activity.of_session(table.spike_times.data[:], cells, spans, names, populations, window).noting(note)
-        signals = {
-            f"{item.parent.name}/{item.name}" if isinstance(item.parent, LFP) else item.name: item
-            for item in file.objects.values()
-            if isinstance(item, TimeSeries) and len(item.data.shape) < 3
-        }
-        if (name := selection.signal(sorted(signals))) is None:
-            return activity
-        return activity.with_fields([_field(signals[name], span, selection) for span in activity.spans])
-
-
-@contextmanager
-def _opened(path: Path) -> Iterator[NWBFile]:
-    with NWBHDF5IO(path, "r") as io:
-        yield io.read()
-
-
-def _field(series: TimeSeries, span: NDArray, selection: Selection) -> Field:
-    """One channel during one trial. Only that part of the file is read."""
-    if series.timestamps is None:
-        ends = ((span - series.starting_time) * series.rate + (0, 2)).clip(0, len(series.data)).astype(int)
-        times = series.starting_time + np.arange(*ends) / series.rate
-    else:
-        ends = [bisect_left(series.timestamps, edge) for edge in span]
-        times = series.timestamps[slice(*ends)]
-    shape = series.data.shape
-    channel = selection.column(shape[1] if len(shape) > 1 else 1)
-    return Field(times, series.data[(slice(*ends), channel)[: len(shape)]].astype(np.float32))
 
 
 def _contents(segment: Segment) -> tuple[Sequence, Sequence, Sequence]:
@@ -219,10 +163,6 @@ def _intervals(name: str, spans: NDArray, columns: list[VectorData], description
     return TimeIntervals(name=name, description=description, id=np.arange(len(spans)), columns=edges + columns)
 
 
-def _spans(table: TimeIntervals) -> NDArray[np.float64]:
-    return np.column_stack([table.start_time.data[:], table.stop_time.data[:]]).astype(float)
-
-
 def _series(parts: Sequence[AnalogSignal], shifts: NDArray) -> TimeSeries:
     """One signal of every trial. The data keep their unit, and `conversion` takes them to SI."""
     first = parts[0]
@@ -251,7 +191,7 @@ def _parts(item: TimeSeries | TimeIntervals, shifts: NDArray) -> Iterator[Analog
     own, unit = _restored(about), about["unit"]
     for trial, (first, last) in enumerate(pairwise(np.cumsum([0, *about["lengths"]]))):
         if isinstance(item, TimeIntervals):
-            spans = ((_spans(item)[first:last] - shifts[trial]) * pq.s).rescale(unit)
+            spans = ((spans_of(item)[first:last] - shifts[trial]) * pq.s).rescale(unit)
             labels = np.array(item["label"][first:last] if last > first else [], str)
             yield Epoch(spans[:, 0], spans[:, 1] - spans[:, 0], labels, **own)
         elif "labels" in about:

@@ -1,5 +1,6 @@
 """Neo objects and Brian2 monitors as `Activity`."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any
@@ -7,13 +8,17 @@ from typing import Any
 import numpy as np
 import quantities as pq
 from brian2 import SpikeMonitor
-from neo import Block, Segment, SpikeTrain
+from neo import AnalogSignal, Block, Segment, SpikeTrain
 from neo.core.objectlist import ObjectList
 from numpy.typing import NDArray
 
-from gabalab.analysis.activity import UNLABELLED, Activity, Field, inferred_spans
+from gabalab.analysis.activity import UNLABELLED, Absences, Activity, Field
+from gabalab.analysis.intervals import TOLERANCE
+from gabalab.analysis.observation import without
 from gabalab.errors import InputError
+from gabalab.formats.quality import wanted
 from gabalab.formats.selection import POPULATION_KEYS, Selection
+from gabalab.formats.spans import inferred_spans
 
 __all__ = ["from_objects", "identities", "seconds"]
 
@@ -43,15 +48,26 @@ def from_objects(source: Any, selection: Selection) -> Activity:
     if selection.ignore_trials and len(trials) > 1:
         raise InputError("These trials are separate segments, so they cannot be ignored.")
     activity = _from_trains(trials, selection)
-    name = selection.signal([str(signal.name) for signal in segments[0].analogsignals] if segments else [])
-    if name is None:
+    signals = list(map(_signals, segments))
+    path, note = selection.signal({path: str(signal.name) for path, signal in signals[0].items()} if signals else {})
+    if path is None:
         return activity
     fields = [Field(np.empty(0), np.empty(0))] * len(trials)
-    for trial, segment in enumerate(segments):
-        for signal in (signal for signal in segment.analogsignals if str(signal.name) == name):
+    for trial, own in enumerate(signals):
+        if (signal := own.get(path)) is not None:
             times = seconds(signal.t_start) + np.arange(len(signal)) * seconds(signal.sampling_period)
             fields[trial] = Field(times, signal.magnitude[:, selection.column(signal.shape[1])])
-    return activity.with_fields(fields)
+    return activity.noting(note).with_fields([fields[trial] for trial in activity.origins])
+
+
+def _signals(segment: Segment) -> dict[str, AnalogSignal]:
+    """By name. Those that share one are numbered in order, as in lfp#1 and lfp#2."""
+    totals, seen, found = Counter(str(signal.name) for signal in segment.analogsignals), Counter[str](), {}
+    for signal in segment.analogsignals:
+        name = str(signal.name)
+        seen[name] += 1
+        found[name if totals[name] == 1 else f"{name}#{seen[name]}"] = signal
+    return found
 
 
 def seconds(times: pq.Quantity) -> NDArray[np.float64]:
@@ -85,22 +101,42 @@ def _from_trains(trials: Sequence[Sequence[SpikeTrain]], selection: Selection) -
     if len(set(map(len, trials))) > 1 and not all("cell" in train.annotations for trains in trials for train in trains):
         raise InputError("The trials have different numbers of trains. Annotate each with `cell`, to match them up.")
     places: dict[tuple[str, str], int] = {}
-    spikes, spans, ragged = [], [], False
+    marks: dict[int, Mapping[str, object]] = {}
+    spikes, observed = [], []
     for trains in trials:
         cells = [places.setdefault(identity, len(places)) for identity in identities(trains)]
+        marks |= {cell: train.annotations for cell, train in zip(cells, trains, strict=True)}
         spikes.append((np.concatenate(list(map(seconds, trains))), np.repeat(cells, list(map(len, trains)))))
-        edges = np.array([(seconds(train.t_start), seconds(train.t_stop)) for train in trains])
-        spans.append((edges.min(), edges.max()))
-        ragged |= bool(np.ptp(edges, axis=0).max() > 1e-6)
+        observed.append((cells, np.array([(seconds(train.t_start), seconds(train.t_stop)) for train in trains])))
     populations, names = zip(*places, strict=True)
-    note = "The trains of a trial start or stop at different times. Each is taken to span the whole trial."
-    return Activity.of_trials(spikes, spans, names, populations, selection.window).noting(note * ragged)
+    spans = [(edges.min(), edges.max()) for _, edges in observed]
+    activity = Activity.of_trials(spikes, spans, names, populations, selection.window)
+    keys = {key for own in marks.values() for key in own}
+    kept, note = wanted(
+        {key: [marks[cell].get(key) for cell in range(len(names))] for key in keys}, len(names), selection.good_only
+    )
+    return without(activity.only(kept).noting(note), _absences(observed, activity.spans, kept))
+
+
+def _absences(observed: Sequence[tuple[list[int], NDArray]], spans: NDArray, kept: NDArray[np.bool_]) -> Absences:
+    """Of the `kept` cells: the time before and after each train, and the trials in which a cell has no train."""
+    parts = []
+    for trial, ((cells, edges), (start, stop)) in enumerate(zip(observed, spans, strict=True)):
+        own = np.full((len(kept), 2), (np.inf, np.inf))  # a cell with no train has not yet started
+        own[cells] = edges
+        first, last = own[kept].T
+        late, early = np.flatnonzero(first > start + TOLERANCE), np.flatnonzero(last < stop - TOLERANCE)
+        begins = np.append(np.full(len(late), -np.inf), last[early])
+        ends = np.append(first[late], np.full(len(early), np.inf))
+        parts.append((np.append(late, early), np.full(len(begins), trial), np.column_stack([begins, ends])))
+    return Absences(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def _from_monitors(names: Sequence[str], monitors: Sequence[SpikeMonitor], selection: Selection) -> Activity:
     if not all(monitor.record for monitor in monitors):
         raise InputError("A SpikeMonitor with record=False keeps no spike times.")
-    selection.signal([])
+    selection.signal({})
+    wanted({}, 0, selection.good_only)
     sizes = [len(monitor.source) for monitor in monitors]
     times = np.concatenate([monitor.t_[:] for monitor in monitors])
     cells = np.concatenate([m.i[:] + first for m, first in zip(monitors, np.cumsum([0, *sizes]), strict=False)])

@@ -11,8 +11,11 @@ from numpy.typing import NDArray
 from gabalab.analysis.activity import UNLABELLED, Activity
 from gabalab.arrays import read_npy
 from gabalab.errors import InputError
+from gabalab.formats.copies import without_copies
+from gabalab.formats.quality import QUALITY_KEYS, wanted
 from gabalab.formats.selection import POPULATION_KEYS, Selection
-from gabalab.tables import MOST_BYTES, folded, opened, parse_table
+from gabalab.formats.spans import one_trial
+from gabalab.tables import folded, read_parts
 
 __all__ = ["read_phy"]
 
@@ -21,7 +24,7 @@ IDS = ("cluster_id", "id")
 
 
 def read_phy(folder: Path, selection: Selection) -> Activity:
-    """Every cluster that is not labelled noise. `params.py` is read as text, and never run."""
+    """Every cluster that is not marked as noise, or only the good ones. `params.py` is read as text, and never run."""
     sorted_by = "spike_clusters.npy" if (folder / "spike_clusters.npy").exists() else "spike_templates.npy"
     for name in ("spike_times.npy", "params.py", sorted_by):
         if not (folder / name).is_file():
@@ -35,16 +38,15 @@ def read_phy(folder: Path, selection: Selection) -> Activity:
     if not len(clusters) or clusters.min() < 0 or clusters.max() > MOST_CLUSTERS:
         raise InputError(f"{folder / sorted_by} must hold at least one cluster, numbered from 0 to {MOST_CLUSTERS:,}.")
 
-    groups, populations = _labels(folder, ("group",)), _labels(folder, POPULATION_KEYS)
-    found = np.flatnonzero(np.bincount(clusters.astype(np.int32))).tolist()
-    names = [cluster for cluster in found if groups.get(cluster, "").casefold() != "noise"]
-    place = np.full(found[-1] + 1, -1, np.int32)
-    place[names] = np.arange(len(names))
-    kept = (place >= 0)[clusters]
-    labels = [populations.get(name, "unlabelled" if populations else UNLABELLED) for name in names]
-    activity = Activity.of_session(samples[kept] / rate, place[clusters[kept]], None, names, labels, selection.window)
-    activity, noise = replace(activity, lists_silent=False), len(found) - len(names)
-    return activity.noting(f"Clusters that are labelled noise are left out: {noise}." * bool(noise))
+    names = np.flatnonzero(np.bincount(clusters.astype(np.int32)))
+    places = np.zeros(names[-1] + 1, np.int32)
+    places[names] = np.arange(len(names))
+    columns = {key: [own.get(name, "") for name in names.tolist()] for key, own in _labels(folder).items()}
+    key = next((key for key in POPULATION_KEYS if key in columns), None)
+    populations = UNLABELLED if key is None else [label or "unlabelled" for label in columns[key]]
+    kept, note = wanted(columns, len(names), selection.good_only)
+    activity = one_trial(samples / rate, places[clusters], names, populations, selection.window)
+    return without_copies(replace(activity, lists_silent=False).only(kept).noting(note))
 
 
 def _sample_rate(path: Path) -> float:
@@ -62,15 +64,12 @@ def _integers(path: Path) -> NDArray[np.integer]:
     return values
 
 
-def _labels(folder: Path, keys: tuple[str, ...]) -> dict[int, str]:
-    """Each cluster's entry in the first of Phy's tables that has one of these columns."""
+def _labels(folder: Path) -> dict[str, dict[int, str]]:
+    """Each cluster's entry in the columns of quality and population, each from the first of Phy's tables to have it."""
+    keys, found = {*QUALITY_KEYS, *POPULATION_KEYS}, dict[str, dict[int, str]]()
     for path in sorted(folder.glob("cluster_*.[tc]sv")):
-        with opened(path, MOST_BYTES) as file:
-            header, rows = file.readline(), file.read()
-        names = re.findall(r"\w+", header.casefold())
-        if (key := next((key for key in keys if key in names), None)) and rows.strip():
-            table = parse_table(path, header + rows, is_header=lambda cells: any(folded(c) in IDS for c in cells))
-            clusters = table.numbers(next((name for name in IDS if name in table), IDS[0]))[:, 0]
-            labels = table.column(key)
-            return {int(cluster): label for cluster, label in zip(clusters, labels, strict=True) if label}
-    return {}
+        for table in read_parts(path, is_header=lambda cells: any(folded(cell) in IDS for cell in cells)):
+            for key in {folded(name) for name in table.names} & keys - set(found):
+                clusters = table.numbers(next((name for name in IDS if name in table), IDS[0]))[:, 0]
+                found[key] = dict(zip(clusters.astype(int).tolist(), table.column(key), strict=True))
+    return found

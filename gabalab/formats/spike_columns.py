@@ -1,64 +1,104 @@
-"""Which columns of a table hold the times, cells, populations and trials, under the names that simulators use."""
+"""Which columns of a table hold the times, cells, populations and trials, under the names that people give them."""
 
 import math
 import re
 from dataclasses import dataclass
 
-from brian2 import Quantity
-
-from gabalab.errors import InputError
-from gabalab.formats.selection import POPULATION_KEYS
+from gabalab.errors import InputError, unknown
+from gabalab.formats.selection import POPULATION_KEYS, Selection
 from gabalab.tables import TextTable, folded
 from gabalab.units import text
 
-__all__ = ["SpikeColumns", "is_header"]
+__all__ = ["SpikeColumns", "is_header", "plain"]
 
-UNITS = {"s": 1.0, "sec": 1.0, "seconds": 1.0, "ms": 1e-3}
-TIME = re.compile(r"(?:(?:spike_?)?time(?:stamp)?s?|t|spkt)(?:_*[_(\[/](?!offset)(\w+)[)\]]?)?")
-LABELS = {
-    "cell": re.compile(r"(cell|neuron)(_?ids?)?|node_?ids?|senders?|gids?|spkid"),
-    "population": re.compile("|".join(POPULATION_KEYS)),
-    "trial": re.compile("trial"),
+UNITS = {
+    **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1.0),
+    **dict.fromkeys(("ms", "msec", "millisecond", "milliseconds"), 1e-3),
+    **dict.fromkeys(("us", "usec", "\N{GREEK SMALL LETTER MU}s"), 1e-6),
 }
+TIME = re.compile(r"(?:(?:(?:spike|spk)[_.]?)?time(?:stamp)?s?|t|spkt)(?:[_.]*[_(\[/.](?:in_)?(?!offset)(\w+)[)\].]?)?")
+NUMBER = "(ids?|idx|index|indices|no|nr|num|number|name|label)?"
+# For each role, its names by precedence, with only their letters and digits. A lesser one is then an unknown column.
+NAMES = {
+    "cell": (
+        "cell",
+        f"(cell|neuron|node)s?{NUMBER}|senders?(id)?|gids?|spkid",
+        f"(unit|(spike)?cluster)s?{NUMBER}",
+        "i|id|nid",
+    ),
+    "population": ("population", "|".join(key.replace("_", "") for key in POPULATION_KEYS), "pop(ulation)?(name|id)?"),
+    "trial": ("trial", f"trials?{NUMBER}", f"(repeat|repetition|rep|sweep|episode)s?{NUMBER}"),
+}
+SORTED = re.compile(NAMES["cell"][2])
 
 
 @dataclass(frozen=True)
 class SpikeColumns:
-    """`unit` is that of `time`, in seconds. `labels` has the column of the cell, and any of population and trial."""
+    """`unit` is that of `time`, in seconds. `labels` has the columns of the cell, and any of population and trial.
+
+    `offset` is NEST's column of the ms by which a spike comes before its step. `sorted_units` is whether the cells
+    are a spike sorter's. The user has not said what the `unknown` columns mean.
+    """
 
     time: str
     unit: float
-    labels: dict[str, str]
-    unused: list[str]
+    offset: str | None
+    labels: dict[str, list[str]]
+    sorted_units: bool
+    unknown: list[str]
 
     @classmethod
-    def of(cls, table: TextTable, time_unit: Quantity | None) -> "SpikeColumns":
-        units = {name: UNITS.get(match[1]) for name in table.names if (match := TIME.fullmatch(folded(name)))}
-        time = _only(table, "time_ms or time_s", [name for name, unit in units.items() if unit] or list(units))
-        stated = units[time]
-        if time_unit is None and stated is None:
-            raise InputError(
-                f"{table.path}: which unit has the column {time!r}? Give --time-unit, such as ms, or 0.1ms for steps."
-            )
-        if time_unit is not None and stated and not math.isclose(stated, float(time_unit)):
-            raise InputError(f"{table.path} has the column {time!r}, but --time-unit is {text(time_unit)}.")
+    def of(cls, table: TextTable, selection: Selection) -> "SpikeColumns":
+        stated = {folded(name): role for name, role in (selection.roles or {}).items()}
+        for name in selection.roles or ():
+            if name not in table:
+                raise InputError(f"{table.path}: {unknown('column', name, table.names)}")
+        free = [name for name in table.names if folded(name) not in stated]
+        time, unit = _time(table, free, selection)
+        offset = next((name for name in free if (plain(name), plain(time)) == ("timeoffset", "timestep")), None)
         labels = {}
-        for role, pattern in LABELS.items():
-            names = [name for name in table.names if pattern.fullmatch(folded(name))]
-            if names or role == "cell":
-                labels[role] = _only(table, role, [name for name in names if folded(name) == role] or names)
-        unused = [name for name in table.names if name and name not in (time, *labels.values())]
-        return cls(time, stated or float(time_unit), labels, unused)  # type: ignore[arg-type]
+        for role, patterns in NAMES.items():
+            given = [name for name in table.names if stated.get(folded(name), "").replace("unit", "cell") == role]
+            tiers = [[name for name in free if re.fullmatch(pattern, plain(name))] for pattern in patterns]
+            found = next(filter(None, tiers), [])
+            if len(found) > 1 or not (found or given or role != "cell"):
+                raise _not_one(table, role, found, f"Say what they are with --roles, such as NAME={role}.")
+            if found or given:
+                labels[role] = given + found
+        used = {time, offset, *(name for names in labels.values() for name in names)}
+        sorted_units = "unit" in stated.values() or any(SORTED.fullmatch(plain(name)) for name in labels["cell"])
+        return cls(time, unit, offset, labels, sorted_units, [name for name in free if name not in used])
 
 
 def is_header(cells: list[str]) -> bool:
-    return all(any(pattern.fullmatch(folded(cell)) for cell in cells) for pattern in (TIME, LABELS["cell"]))
+    return any(TIME.fullmatch(folded(cell)) for cell in cells) and any(
+        re.fullmatch("|".join(NAMES["cell"]), plain(cell)) for cell in cells
+    )
 
 
-def _only(table: TextTable, role: str, names: list[str]) -> str:
-    if len(names) != 1:
-        raise InputError(
-            f"{table.path} needs one column {role}, and has: {', '.join(names or table.names)[:200]}. Name all its "
-            "columns in order with --columns."
-        )
-    return names[0]
+def plain(name: str) -> str:
+    """With only its letters and digits, so that Trial No., trial_no and trialNo are one name."""
+    return re.sub(r"[\W_]", "", folded(name))
+
+
+def _time(table: TextTable, names: list[str], selection: Selection) -> tuple[str, float]:
+    units = {name: UNITS.get(match[1]) for name in names if (match := TIME.fullmatch(folded(name)))}
+    found = [name for name, unit in units.items() if unit] or list(units)
+    if len(found) != 1:
+        raise _not_one(table, "time_ms or time_s", found, "Name all its columns in order with --columns.")
+    time, stated, given = found[0], units[found[0]], selection.time_unit
+    if given is None:
+        if stated is None:
+            raise InputError(
+                f"{table.path}: which unit has the column {time!r}? Give --time-unit, such as ms, or 0.1ms for steps."
+            )
+        return time, stated
+    if stated and not math.isclose(stated, float(given)):
+        raise InputError(f"{table.path} has the column {time!r}, but --time-unit is {text(given)}.")
+    return time, stated or float(given)
+
+
+def _not_one(table: TextTable, role: str, names: list[str], remedy: str) -> InputError:
+    return InputError(
+        f"{table.path} needs one column {role}, and has: {', '.join(names or table.names)[:200]}. {remedy}"
+    )

@@ -169,7 +169,7 @@ def test_the_command_writes_a_report_in_which_names_stay_text(tmp_path):
     assert main(command) == 0
     summary = json.loads((tmp_path / "out" / "summary.json").read_text())
     assert (summary["peak_hz"], summary["volleys"]) == (None, 0)
-    assert "these 10 cells skip 9 others" in summary["notes"][0]
+    assert "lists only cells that fire" in summary["notes"][0]
     assert summary["populations"]["<b>$x"]["silent_cells"] is None
     assert summary["populations"]["<b>$x"]["rate_hz"] == pytest.approx(len(times) / 20)
     assert "<b>" not in (tmp_path / "out" / "report.html").read_text()

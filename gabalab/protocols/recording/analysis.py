@@ -39,6 +39,9 @@ def analyse(
     columns: Sequence[str] = (),
     time_unit: Quantity | None = None,
     cells: Mapping[str, Sequence[int]] | None = None,
+    roles: Mapping[str, str] | None = None,
+    trials: int | None = None,
+    good_only: bool = False,
     excitatory: str | Sequence[str] | None = None,
     inhibitory: str | Sequence[str] | None = None,
     band: Quantity = BAND * Hz,
@@ -61,11 +64,15 @@ def analyse(
         list, or a dictionary by population.
     start, stop : the part to analyse, on the recording's own clock. They are exact edges for a source that has none.
     ignore_trials : take the whole of a table or a NWB file as one trial
-    lfp, channel : the signal to take as the LFP (default: the first with "lfp" in its name), and its channel
+    lfp, channel : the name or path of the LFP (default: the first with "lfp" in its name), and its channel
     decimal : a table's decimal mark, "." or ","; by default the numbers decide
     columns : the names of a table's columns in order, if it has no header or an unknown one
     time_unit : of a table's times, if their column does not say; a step's length, if they count steps
     cells : the numbers of each population's cells, with those that never fire, such as `{"E": range(400)}`
+    roles : what a table's columns mean, by name: "cell", "unit" (a cell from a spike sorter), "population", "trial"
+        or "ignore". Several may share a role, as `{"block": "trial"}` does with a column `trial`.
+    trials : how many trials a table stands for, with those that have no spike. Each runs from `start` to `stop`.
+    good_only : keep only the units that are marked as good. Those marked as noise are always left out.
     excitatory, inhibitory : the populations that are E and I. Default: those with a usual name, such as "E" or "inh".
     band : the lowest and highest frequency of a rhythm
     surrogates, alpha : a rhythm is reported if its p-value against so many surrogates is at most `alpha`
@@ -93,7 +100,10 @@ def analyse(
         prominence = float(checked("prominence", prominence, 1.0, "positive"))
     width, seed = steps_in("correlation_bin", correlation_bin, BIN * second), checked_seed(seed)
 
-    selection = Selection(start, stop, ignore_trials, lfp, channel, decimal, columns, time_unit, cells)
+    cells = None if isinstance(cells, Mapping) and not cells else cells
+    selection = Selection(
+        start, stop, ignore_trials, lfp, channel, decimal, columns, time_unit, cells, roles, trials, good_only
+    )
     activity, files = read_activity(source, selection), [path.resolve().name for _, path in files_of(source)]
     if (grain := activity.grain) > 1 and limits[1] > 500 / grain:
         if activity.has_doubles:  # otherwise the grid may be that of a perfect rhythm
@@ -109,11 +119,11 @@ def analyse(
         raise InputError(f"There is no LFP to take cycles from. {' '.join(activity.notes)}".strip())
     if (count := len(set(activity.populations))) > MOST_POPULATIONS:
         raise InputError(f"There are {count:,} populations, and there may be {MOST_POPULATIONS}. Merge some.")
-    roles = _named(activity, excitatory, EXCITATORY, inhibitory), _named(activity, inhibitory, INHIBITORY, excitatory)
-    if both := set(roles[0]) & set(roles[1]):
+    named = _named(activity, excitatory, EXCITATORY, inhibitory), _named(activity, inhibitory, INHIBITORY, excitatory)
+    if both := set(named[0]) & set(named[1]):
         raise InputError(f"The population {both.pop()!r} cannot be both excitatory and inhibitory.")
     method = Method(
-        *roles,
+        *named,
         band=(float(limits[0]), float(limits[1])),
         surrogates=int(surrogates),
         alpha=float(alpha),
@@ -128,11 +138,19 @@ def analyse(
         "source": files[0] + f" and {len(files) - 1} more" * (len(files) > 1) if files else type(source).__name__,
         "data_hash": digest(activity),
         "lists_silent": activity.lists_silent,
+        "sized": activity.sized,
         "notes": list(activity.notes),
         **vars(method) | {name: text(value) for name, value in times.items()},
         "elephant": version("elephant"),
     }
-    return study.conduct(settings, lambda _: measure(activity, method))
+    return study.conduct(settings, lambda _: _measured(activity, method))
+
+
+def _measured(activity: Activity, method: Method) -> xr.Dataset:
+    results = measure(activity, method)
+    if not activity.sized:  # a share of the cells needs their number
+        results.participation.values[:] = np.nan
+    return results
 
 
 def _named(

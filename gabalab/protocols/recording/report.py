@@ -95,7 +95,7 @@ def report(results: xr.Dataset) -> Report:
 
 
 def _entry(row: dict[str, float], column: str) -> str:
-    unknown = column == "silent_cells" and np.isnan(row[column])
+    unknown = column in ("silent_cells", "rate_hz") and np.isnan(row[column])
     return "unknown" if unknown else cell(xr.Variable((), row[column]), COLUMNS[column][1])
 
 
@@ -104,12 +104,14 @@ def _population(results: xr.Dataset, name: str) -> dict[str, float]:
     peak = float(results.peak.fillna(results.lfp_peak))
     vector = own.phase_histogram.values @ np.exp(1j * results.angle.values)
     coherent = "coherence" in own and np.isfinite(peak)
+    rate = _mean(results.rate.values[members]) if settings_of(results).get("sized", True) else np.nan
     return {
         "cells": int(members.sum()),
         "silent_cells": int((results.rate.values[members] == 0).sum())
         if settings_of(results)["lists_silent"]
         else np.nan,
-        **{key(results[n]): _mean(results[n].values[members]) for n in ("rate", "cv", "cv2", "lv", "fano", "ppc")},
+        "rate_hz": rate,
+        **{key(results[n]): _mean(results[n].values[members]) for n in ("cv", "cv2", "lv", "fano", "ppc")},
         "correlation": _mean(pair_correlations(results, members)),
         "participation": float(own.participation),
         "repeats": float(own.repeats),

@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from gabalab.analysis.activity import Field
 from gabalab.errors import InputError
-from gabalab.formats import Selection, read_activity, read_block, table, write_block
+from gabalab.formats import Selection, read_activity, read_block, spike_rows, write_block
 
 CLEAN = "time_ms,cell,population\n1.5,0,E\n2.25,0,I\n3.5,10,E\n4.75,2,E\n"
 
@@ -70,8 +70,7 @@ def test_a_table_in_parts_reads_as_it_does_whole(tmp_path, monkeypatch, separato
     lines = ["Title", f"time_ms{separator}cell", *(f"{k}{mark}5{separator}{k % 7}" for k in range(100))]
     lines[30:30], lines[60:60] = ["", separator, "# a note"], [lines[1]]
     whole = read(tmp_path, "\n".join(lines))
-    monkeypatch.setattr(table, "FIRST_LINES", 20)
-    monkeypatch.setattr(table, "LINES", 15)
+    monkeypatch.setattr(spike_rows, "ROWS", 15)
     assert len(whole.times) == 100
     assert spikes_in(read(tmp_path, "\n".join(lines))) == spikes_in(whole)
     for fault in (f"x{separator}1", f"7{separator}", separator.join("123")):
@@ -146,29 +145,13 @@ def test_a_table_in_any_layout_is_read_as_it_was_written(tmp_path_factory, rng):
     lines.insert(rng.randrange(len(lines) + 1), rng.choice(["", "#"]))
     end = rng.choice(["", separator]) + rng.choice(["\n", "\r\n"])
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(table, "FIRST_LINES", rng.choice([20, 1000]))
-        patch.setattr(table, "LINES", 15)
+        patch.setattr(spike_rows, "ROWS", 15)
         found = read(tmp_path_factory.getbasetemp(), end.join(lines), columns=columns)
     assert spikes_in(found) == sorted((round(t / 1000, 9), p, str(c)) for t, p, c in spikes)
 
 
 def test_labels_that_differ_only_in_their_spaces_are_one(tmp_path):
     assert len(read(tmp_path, "time_s,cell\n1,unit a\n2,unit\N{NO-BREAK SPACE}a\n").names) == 1
-
-
-def test_trials_in_a_table_may_share_a_clock_or_follow_each_other(tmp_path):
-    def spans(trials, **selection):
-        rows = "".join(f"{time},0,{trial}\n" for trial, times in enumerate(trials) for time in times)
-        return (1e3 * read(tmp_path, "time_ms,cell,trial\n" + rows, **selection).spans).round(6).tolist()
-
-    shared = [range(2, 100, 5), range(4, 95, 5), range(3, 50, 5)]
-    assert spans(shared) == [[0, 97], [0, 97], [0, 48]]
-    assert spans(shared, start=-10 * ms, stop=100 * ms) == [[-10, 100]] * 3
-    assert spans([range(500, 600, 5), range(900, 950, 5)]) == [[500, 595], [900, 945]]
-    unequal = "time_ms,cell,trial\n" + "".join(f"{t},0,{k}\n" for k in (1, 2) for t in range(50 * k))
-    assert "before --stop: 1." in read(tmp_path, unequal, start=0 * ms, stop=100 * ms).notes[0]
-    assert not read(tmp_path, unequal, start=0 * ms, stop=50 * ms).notes[0].startswith("Trials")
-    assert "own start" in read(tmp_path, "time_ms,cell,trial\n1,0,0\n5,0,0\n9,0,1\n").notes[0]
 
 
 def test_a_phy_folder_loses_its_noise_and_its_code_is_not_run(tmp_path):

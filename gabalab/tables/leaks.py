@@ -1,0 +1,53 @@
+"""Columns and rows that would give away the labels of a table, so that a classifier scores well on noise."""
+
+import re
+
+import numpy as np
+from numpy.typing import NDArray
+
+__all__ = ["copied_row", "identifier"]
+
+FEWEST_ROWS = 20  # in fewer, a true feature may rise steadily
+NAMED = re.compile(
+    r"(.*[\W_]|(?-i:.*[a-z](?=I)))?(u?ids?|idx|identifier)|(.*(row|code|serial|sample|subject|case|record)[\W_]*)"
+    r"(no|nr|num|number|index)\W*|index|row|no\.?|nr\.?|#|subject|patient|participant|unnamed: \d+",
+    re.IGNORECASE,
+)
+WITH_UNIT = re.compile(r".+(\(.+\)|\[.+\])")
+MOSTLY = 0.9
+MOST_RESTARTS = 10  # values that come round more often are the levels of a design
+COPIED = 0.05  # of the rows
+
+
+def identifier(name: str, values: NDArray[np.float64]) -> str | None:
+    """Why a column seems to name the rows rather than measure them. None if it does not, or if its name has a unit."""
+    if WITH_UNIT.fullmatch(name) or np.any(values % 1) or not np.ptp(values):
+        return None
+    if NAMED.fullmatch(name):
+        return "is named as an identifier"
+    distinct, steps = np.unique(values), np.diff(values)
+    if len(distinct) < FEWEST_ROWS:
+        return None
+    # A count may stay for several rows, as a subject's number does, and may start again with each class.
+    changes = np.flatnonzero(steps)
+    steady = max(np.mean(steps[changes] > 0), np.mean(steps[changes] < 0)) >= MOSTLY
+    even = np.bincount(np.diff(changes)).max() >= MOSTLY * (len(changes) - 1)
+    if steady and even and len(changes) < MOST_RESTARTS * len(distinct):
+        return "only counts the rows"
+    # Among measurements, equal values are about half as common as values that are 1 apart.
+    neighbours, ties = np.count_nonzero(np.diff(distinct) == 1), len(values) - len(distinct)
+    if neighbours >= FEWEST_ROWS - 1 and ties < neighbours / 10:
+        return "gives each row a number of its own"
+    return None
+
+
+def copied_row(features: NDArray[np.float64], labels: NDArray) -> tuple[int, int] | None:
+    """A row and its copy, if many rows are copies although some feature is too fine for chance to repeat it."""
+    rows = np.column_stack([features, np.unique(labels, return_inverse=True)[1]])
+    distinct, first, kind = np.unique(rows, axis=0, return_index=True, return_inverse=True)
+    if len(distinct) < FEWEST_ROWS or len(distinct) > (1 - COPIED) * len(rows):
+        return None
+    if not any(len(np.unique(column)) >= MOSTLY * len(distinct) for column in distinct.T[:-1]):
+        return None
+    copy = int(np.argmax(first[kind] != np.arange(len(rows))))
+    return int(first[kind[copy]]), copy
