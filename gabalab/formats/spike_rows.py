@@ -51,10 +51,11 @@ class SpikeRows:
         parts, sizes, layouts = list[_Part](), [], list[SpikeColumns]()
         for population, path in files:
             own, columns = _parts(path, selection)
-            for part in own if population is not None else ():
-                if "population" in part.labels:
+            if population is not None and own:
+                if "population" in own[0].labels:
                     raise InputError(f"{path} has a column of populations, so it cannot be given one.")
-                part.labels["population"] = _constant(population, len(part.times))
+                for part in own:
+                    part.labels["population"] = _constant(population, len(part.times))
             if own and parts and (odd := own[0].labels.keys() ^ parts[0].labels.keys()):
                 raise InputError(
                     f"Either {path} or the tables before it lack a {odd.pop()}. Give one to all, or to none."
