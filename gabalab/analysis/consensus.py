@@ -9,7 +9,17 @@ from numpy.typing import NDArray
 from gabalab.analysis.frequency import LEAST_CYCLES, CycleCount, Verdict
 from gabalab.analysis.spectrum import ABOVE, BELOW, EDGES, TOP, OctaveSpectrum
 
-__all__ = ["NO_FREQUENCY", "OF_CYCLES", "RHYTHMIC_SHARE", "TALLY", "Consensus", "consensus", "objection", "tally"]
+__all__ = [
+    "NO_FREQUENCY",
+    "OF_CYCLES",
+    "RHYTHMIC_SHARE",
+    "TALLY",
+    "Consensus",
+    "check_volleys",
+    "consensus",
+    "objection",
+    "tally",
+]
 
 QUORUM = 0.5  # of the trials must have a rhythm
 MOST_SPREAD = 0.25  # the coefficient of variation of their frequencies; with more, the mean stands for none of them
@@ -74,6 +84,18 @@ def consensus(total: NDArray[np.float64]) -> Consensus:
     if spread > MOST_SPREAD * mean:
         return Consensus(f"the trials differ in frequency, by {spread:.3g} Hz about a mean of {mean:.3g} Hz")
     return Consensus()
+
+
+def check_volleys(frequency: float, total: NDArray[np.float64]) -> Consensus:
+    """Judge a mean frequency by the published volley rule, which reads a burst as several cycles and a pause as one.
+
+    It stands if the cycles or the spectrum bear it out.
+    """
+    rhythmic, summed = total[Verdict.RHYTHMIC], total[len(Verdict)]
+    if np.isnan(frequency) or abs(frequency * rhythmic - summed) < TOLERANCE * summed:
+        return Consensus()
+    against = objection(frequency, total)
+    return Consensus(f"the volley rule gives {frequency:.3g} Hz, but {against}" if against else "")
 
 
 def objection(frequency: float, total: NDArray[np.float64]) -> str:

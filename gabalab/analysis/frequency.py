@@ -5,8 +5,8 @@ a burst is one volley. An interval of over one and a half periods is a pause, an
 mean cycle.
 
 The period is not known beforehand, so each of a ladder of guesses is tried. The guess wins whose cycles are most in
-number and have the clearest peak in the spectrum, so gamma that is nested in theta reads as gamma. One short trial of
-noise can look rhythmic, which is why `consensus` has the last word on a set of trials.
+number and have the clearest peak in the spectrum, so gamma that is nested in theta reads as gamma, unless it is a faint
+ripple. One short trial of noise can look rhythmic, which is why `consensus` has the last word on a set of trials.
 """
 
 from collections.abc import Iterator
@@ -38,6 +38,7 @@ LEAST_SHARE = 0.45  # of the intervals are cycles
 MOST_CV = 0.3  # of the cycles
 LEAST_CONTRAST = 1.8  # of the power at the frequency to that beside it
 PARTNER_CONTRAST = 1.4  # the same in the other population
+LEAST_POWER = 0.1  # of a rhythm, as a share of that of the strongest one in its trial
 LEAST_REINFORCEMENT = 7.0  # which independent cells reach once in a thousand times
 
 SHORTEST_GUESS = 2e-3  # s, and at least 4 steps
@@ -137,7 +138,7 @@ def _search(spikes: Spikes, dt: float, own: OctaveSpectrum, other: OctaveSpectru
     """For each trial the period and the verdict, and an array of the volleys' times. Times are in steps."""
     trials = len(spikes)
     verdict = np.where(spikes.totals > 0, Verdict.NO_CYCLES, Verdict.SILENT)
-    period, best, volleys = np.full(trials, np.nan), np.zeros(trials), np.empty(trials, object)
+    found, means, scores, powers = [], [], [], []
     for guess, owner, times in _volleys(spikes.counts, max(SHORTEST_GUESS / dt, 4)):
         mean, cycles = _mean_cycle(owner, times, guess, LONGEST_BURST / dt, trials)
         if np.isnan(mean).all():
@@ -148,15 +149,24 @@ def _search(spikes: Spikes, dt: float, own: OctaveSpectrum, other: OctaveSpectru
         shared = other.silent | (other.contrast(frequency) >= PARTNER_CONTRAST)
         outdone = own.outdone(frequency) & (other.silent | other.outdone(frequency))
         clear = (contrast >= LEAST_CONTRAST) & shared & ~outdone
-        score = clear * cycles * (contrast - 1) / (contrast + 1)
-        edges = np.searchsorted(owner, np.arange(trials + 1))
-        for trial in np.flatnonzero(score > best):
-            period[trial], best[trial] = mean[trial], score[trial]
-            volleys[trial] = times[edges[trial] : edges[trial + 1]]
+        found.append((np.searchsorted(owner, np.arange(trials + 1)), times))
+        means.append(mean)
+        scores.append(clear * cycles * (contrast - 1) / (contrast + 1))
+        powers.append(np.where(clear, own.power(frequency), 0))
+
+    period, volleys = np.full(trials, np.nan), np.empty(trials, object)
+    if found:
+        score = np.where(powers >= LEAST_POWER * np.max(powers, axis=0), scores, 0)
+        for trial in np.flatnonzero(score.any(axis=0)):
+            best = score[:, trial].argmax()
+            edges, times = found[best]
+            period[trial], volleys[trial] = means[best][trial], times[edges[trial] : edges[trial + 1]]
 
     # Cells that are regular but independent have a peak too. A few cells cannot reach the usual bar, even in step.
     together = reinforcement(spikes, period) >= min(LEAST_REINFORCEMENT, spikes.size / 2)
-    return period, np.where(best > 0, np.where(together, Verdict.RHYTHMIC, Verdict.INDEPENDENT), verdict), volleys
+    verdict[np.isfinite(period)] = Verdict.INDEPENDENT
+    verdict[together] = Verdict.RHYTHMIC
+    return period, verdict, volleys
 
 
 def _volleys(counts: NDArray, guess: float) -> Iterator[tuple[float, NDArray[np.intp], NDArray[np.float64]]]:

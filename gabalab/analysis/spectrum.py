@@ -99,6 +99,10 @@ class OctaveSpectrum:
     def __getitem__(self, trials: NDArray) -> "OctaveSpectrum":
         return OctaveSpectrum(self.cumulative[trials], self.seconds)
 
+    def power(self, frequency: NDArray) -> NDArray:
+        """In proportion to the variance that each trial has at its `frequency`."""
+        return self._density(frequency[:, None], TOP)[:, 0] * frequency
+
     def contrast(self, frequency: NDArray) -> NDArray:
         """The power density at each trial's `frequency` over that on its two sides; 0 if either side is higher."""
         top, below, above = (self._density(frequency[:, None], band)[:, 0] for band in (TOP, BELOW, ABOVE))

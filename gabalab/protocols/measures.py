@@ -14,7 +14,7 @@ from gabalab.analysis import (
     power_spectrum,
     saturation,
 )
-from gabalab.analysis.consensus import NO_FREQUENCY, Consensus, consensus, tally
+from gabalab.analysis.consensus import NO_FREQUENCY, check_volleys, consensus, tally
 from gabalab.analysis.spectrum import BAND
 from gabalab.backends import Outcome
 from gabalab.models.readout import MOST_SATURATED, credit
@@ -80,9 +80,11 @@ def summarise(replay: Replay, measures: Measures, bootstrap: Bootstrap, publishe
     accepted = mean(np.isfinite(measures["volley_frequency"]))
     power = bootstrap.mean(measures["power"])
     frequency = bootstrap.nanmean(measures["volley_frequency"])
-    judged = Consensus() if published else consensus(measures["tally"].sum(axis=0))
+    total = measures["tally"].sum(axis=0)
+    judged = check_volleys(frequency[0], total) if published else consensus(total)
     # Any band has a highest point, so a peak counts only if some trial has volleys, and they are not above the band.
-    peak = peak_frequency(spectrum_frequencies(replay.duration, power.shape[1]), power)
+    band = BAND[0], np.fmax(BAND[1], 1.3 * frequency[0])  # a rhythm at the band's edge may have its peak beyond it
+    peak = peak_frequency(spectrum_frequencies(replay.duration, power.shape[1]), power, band)
     peak = np.where(judged.screen("frequency", frequency) <= BAND[1], peak, np.nan)
     passing = "pass the volley rule" if published else "have a rhythm"
     statistics = {

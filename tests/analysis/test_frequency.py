@@ -89,6 +89,11 @@ def test_an_imperfect_rhythm_keeps_its_frequency(draw):
     assert judged(trials_of(draw))[0] == pytest.approx(40, rel=0.04)
 
 
+def test_a_faint_ripple_does_not_hide_a_slow_rhythm():
+    draw = modulated(lambda t: 200 * (1 + np.cos(8 * np.pi * t)) * (1 + 0.15 * np.cos(160 * np.pi * t)), 460)
+    assert judged(trials_of(draw))[0] == pytest.approx(4, rel=0.1)
+
+
 @pytest.mark.parametrize(("size", "dt"), [(1, DT), (4, DT), (2000, DT), (50, 1 * ms), (50, 0.01 * ms)])
 def test_neither_the_size_nor_the_time_step_matters(size, dt):
     spikes = trials_of(volleys(25, share=1, size=size), 0.4, 2, size, dt)

@@ -22,7 +22,7 @@ from gabalab.protocols import decision_time, evaluate, replay
 from gabalab.protocols.decision.experiment import DECAYS
 
 IMAGES, ENCODINGS, SEED, TARGET = 10, 10, 3, 0.7
-SETTINGS = [("ping", 3), ("ping", 42), ("constant-charge", 42), ("loop-off", 3)]
+SETTINGS = [("ping", 3), ("ping", 42), ("constant-charge", 3), ("loop-off", 3)]
 
 
 @pytest.fixture(scope="module")

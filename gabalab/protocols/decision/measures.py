@@ -19,6 +19,15 @@ QUORUM = 0.8  # of an image's encodings must reach a volley count for that count
 
 READOUTS = {"": "spiking readout", "voltage_": "voltage readout"}  # by the prefix of their variables
 
+# What counts volleys as cycles, and so is withheld where the spectrum shows that they are not.
+OF_VOLLEYS = (
+    "volley_score",
+    "trial_frequency",
+    "trial_decision_volleys",
+    "decision_volleys",
+    "voltage_decision_volleys",
+)
+
 RULES = (
     "presented",
     "lasting correct decision",
@@ -92,7 +101,7 @@ def summarise_setting(replay: Replay, measures: Measures, bootstrap: Bootstrap, 
         "trials": Variable(("rule",), left, "", "trials left"),
         **_timing("", replay, measures, so_far, bootstrap, target),
     }
-    return {
+    variables = {
         **summarise(replay, measures, bootstrap, published=True),
         **{name: one._replace(values=unless_saturated(measures, one.values)) for name, one in spiking.items()},
         **_timing("voltage_", replay, measures, so_far, bootstrap, target),
@@ -100,6 +109,10 @@ def summarise_setting(replay: Replay, measures: Measures, bootstrap: Bootstrap, 
         "e_spikes_so_far": Variable(("time",), so_far["e"][0], "", "mean E spikes"),
         "i_spikes_so_far": Variable(("time",), so_far["i"][0], "", "mean I spikes"),
     }
+    if variables["no_frequency"].values:
+        for name in OF_VOLLEYS:
+            variables[name] = variables[name]._replace(values=np.asarray(variables[name].values) * np.nan)
+    return variables
 
 
 def _timing(

@@ -84,7 +84,7 @@ def report(results: xr.Dataset) -> Report:
         )
     return Report(
         "Decision time and gamma cycles",
-        introduction + saturation_note(results),
+        introduction + saturation_note(results) + _volley_note(results),
         list(_pictures(results)),
         [_comparison(results), *_tables(results)],
         {
@@ -109,6 +109,20 @@ def saturation_note(results: xr.Dataset) -> str:
             "only the voltage readout has values there."
         )
     return ""
+
+
+def _volley_note(results: xr.Dataset) -> str:
+    if "no_frequency" in results and (count := int((results.no_frequency != "").sum())):
+        return (
+            f" At {count} of the settings the volleys are not the cycles of a rhythm, so there is no frequency, "
+            "participation or count of volleys. The tables of the rhythm say why."
+        )
+    return ""
+
+
+def _reasons(curve: xr.Dataset) -> str:
+    reasons = curve.no_frequency.to_series().items() if "no_frequency" in curve else ()
+    return " ".join(f"At {decay:.3g} ms {reason}." for decay, reason in reasons if reason)
 
 
 def _main(results: xr.Dataset) -> Table:
@@ -209,7 +223,7 @@ def _tables(results: xr.Dataset) -> Iterator[Table]:
             parts = (
                 ("voltage readout", VOLTAGE, ""),
                 ("spiking readout", SPIKING, f"Its scale is {scale:g}. A tie among k digits earns 1/k."),
-                ("rhythm", RHYTHM, ""),
+                ("rhythm", RHYTHM, _reasons(curve)),
             )
             for part, wanted, note in parts:
                 columns = {name: column for name, column in wanted.items() if name in curve}
@@ -226,11 +240,13 @@ def _rows(curve: xr.Dataset, columns: dict[str, tuple[str, int, bool]]) -> Itera
         yield [decay, *(cell(curve[name].values[k], *columns[name][1:]) + flags.get(name, "") for name in columns)]
 
 
-def _summary(network: xr.Dataset) -> dict[str, object]:
+def _summary(network: xr.Dataset) -> dict[str, dict[str, object]]:
     """For each condition, each statistic along the decays."""
-    summary: dict[str, object] = {}
+    summary: dict[str, dict[str, object]] = {}
     for condition in network.condition.values:
         curve = network.sel(condition=condition)
         trials = dict(zip(curve.rule.values, np.sum(curve.trials.values, axis=0), strict=True))
         summary[condition] = {**statistics(curve.drop_dims("time")), "harmonic": curve.harmonic, "trials": trials}
+        if "no_frequency" in curve:
+            summary[condition]["no_frequency"] = curve.no_frequency
     return summary
