@@ -21,6 +21,7 @@ BIN = 1e-3  # s
 SLACK = 1e-3  # of a bin, by which the edge of a trial may be off
 MOST_HOURS = 12
 UNLABELLED = "all"
+LOCAL, PRIOR = 201, 2  # bins over which a rate is followed, and spikes that pull it to the mean where few are seen
 COVERED = 0.95  # of a trial, by a field potential
 GAP = 10  # usual steps between its samples
 
@@ -280,15 +281,19 @@ class Activity:
         return members.sum() - depth(self.absent_bins[members[self.absences.cells]], self.edges[-1])
 
     def level_counts(self, members: NDArray[np.bool_]) -> NDArray:
-        """`counts`, with each absent cell adding its own mean rate, so that cells which come and go leave no step.
+        """`counts`, with each absent cell adding what it would be expected to, so that its absence leaves no step.
 
-        If none of these cells is ever absent, this is `counts` itself, in integers.
+        That is its own mean rate, times the slow changes of rate in those that are observed. If none of these cells
+        is ever absent, this is `counts` itself, in integers.
         """
-        own = members[self.absences.cells]
+        own, counts = members[self.absences.cells], self.counts(members)
         if not own.any():
-            return self.counts(members)
-        usual = self.rates[self.absences.cells[own]] * BIN
-        return self.counts(members) + depth(self.absent_bins[own], self.edges[-1], usual).clip(0)
+            return counts
+        missing = depth(self.absent_bins[own], self.edges[-1], self.rates[self.absences.cells[own]] * BIN).clip(0)
+        local = np.array([counts, self.rates[members].sum() * BIN - missing]) + PRIOR / LOCAL
+        for _ in range(3):  # nearly a Gaussian
+            uniform_filter1d(local, LOCAL, output=local)
+        return counts + missing * local[0] / local[1]
 
     def spikes(self, members: NDArray[np.bool_], trial: int) -> Spikes:
         """Some cells in one trial, numbered afresh, in steps of one bin. A cell may fire twice in one."""
