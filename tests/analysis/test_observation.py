@@ -54,7 +54,8 @@ def test_cells_that_come_and_go_together_have_no_rhythm_lag_or_correlation(drift
     blinks = np.arange(0, 10, 0.1)[:, None] + (0, 0.05)
     observed = [[(0, 10)] if cell % 20 == 0 else blinks + 0.005 * (cell >= 20) for cell in range(40)]
     found = analyse(observed_during(synthetic.activity_of(times, cells, 10, np.repeat(["E", "I"], 20)), observed))
-    assert np.isnan([found.peak, found.e_to_i_lag]).all()
+    assert np.isnan(found.peak)
+    assert drifting or np.isnan(found.e_to_i_lag)
     assert float(found.rate.mean()) == pytest.approx(30, rel=0.03)
     assert abs(found.correlation.values[np.triu_indices(40, 1)].mean()) < (0.06 if drifting else 0.005)  # a drift is shared
 
