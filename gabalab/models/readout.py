@@ -6,13 +6,26 @@ from numpy.typing import NDArray
 
 from gabalab.backends import Trace
 
-__all__ = ["MOST_SATURATED", "WITHHELD", "checks", "credit", "evidence_trace", "voltage_evidence", "voltage_trace"]
+__all__ = [
+    "MOST_SATURATED",
+    "UNSCALED",
+    "WITHHELD",
+    "checks",
+    "credit",
+    "evidence_trace",
+    "voltage_evidence",
+    "voltage_trace",
+]
 
 CHECK_INTERVAL = 1 * ms
 
 # Above this share of saturated steps, the spiking readout's values show its limit and not the network.
 MOST_SATURATED = 0.1
 WITHHELD = f"The spiking readout saturates in over {MOST_SATURATED:.0%} of steps, so it has no values."
+UNSCALED = (
+    "This study is from gabalab 0.1.0, whose spiking readout had no scale. Where it saturated, as in the shipped "
+    "networks, its decisions are late. Run the study again."
+)
 
 
 def voltage_trace(every: int) -> Trace:

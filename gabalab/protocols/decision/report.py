@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import xarray as xr
 
-from gabalab.models.readout import MOST_SATURATED
+from gabalab.models.readout import MOST_SATURATED, UNSCALED
 from gabalab.protocols.decision import figures
 from gabalab.protocols.decision.measures import READOUTS, RULES
 from gabalab.protocols.formatting import cell, statistics
@@ -99,10 +99,7 @@ def report(results: xr.Dataset) -> Report:
 def saturation_note(results: xr.Dataset) -> str:
     """What a reader must know if the spiking readout saturated, to end an introduction."""
     if "readout_scale" not in settings_of(results)["networks"][0]:
-        return (
-            " This study is from gabalab 0.1.0, whose spiking readout had no scale. Where it saturated, as in the "
-            "shipped networks, its decisions are late. Run the study again."
-        )
+        return f" {UNSCALED}"
     if count := int((results.saturated.sel(statistic="estimate") > MOST_SATURATED).sum()):
         return (
             f" At {count} of the settings the spiking readout saturates in over {MOST_SATURATED:.0%} of steps, so "

@@ -6,11 +6,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from gabalab.models.readout import UNSCALED
 from gabalab.protocols.formatting import cell, key
 from gabalab.protocols.report import Picture, Report, Table
 from gabalab.protocols.results import settings_of
 from gabalab.protocols.sweeps.bench import STATUSES
 from gabalab.protocols.sweeps.labels import axis_label, words
+from gabalab.protocols.sweeps.measures import SPIKING
 from gabalab.protocols.sweeps.view import View
 
 __all__ = ["as_csv", "report", "tidy"]
@@ -50,6 +52,8 @@ def report(results: xr.Dataset) -> Report:
         + f" {counts['diverged']:,} diverged and {counts['failed']:,} failed; those have no values."
         * (counts["ok"] < len(table))
     )
+    if settings["measures"].keys() & SPIKING and "saturated" not in settings["measures"]:
+        introduction += f" {UNSCALED}"
     if noted := int(((table["status"] == "ok") & (table["cause"] != "")).sum()):
         introduction += f" {noted:,} lack some of their values; a table gives the cause."
     without = _without_frequency(table)
