@@ -6,6 +6,7 @@ import pytest
 from gabalab import tables
 from gabalab.errors import InputError
 from gabalab.tables import read_table
+from gabalab.tables.leaks import copied_rows
 
 CLEAN = "width,rate,kind\n0.25,-12.5,basket\n1.5,3,pyramidal\n2,1200.75,basket\n"
 SEMICOLONS = CLEAN.replace(",", ";").replace(".", ",")
@@ -158,12 +159,11 @@ def test_a_measurement_is_not_taken_for_an_identifier(read, name, values):
     assert read(noise_with(name, values)).labelled()[0].shape == (len(values), 2)
 
 
-def test_a_table_that_was_pasted_twice_is_refused_and_chance_repeats_are_not(read):
+def test_the_rows_of_a_table_that_was_pasted_twice_are_copies_and_chance_repeats_are_not(read):
     content = noise_with("n", np.arange(50) % 3)
-    with pytest.raises(InputError, match="line 53 is a copy of line 2"):
-        read(content + content).labelled()
+    assert copied_rows(*read(content + content).labelled()).tolist() == [False] * 50 + [True] * 50
     coarse = "a,b,class\n" + "".join(f"{a},{b},{a % 2}\n" for a, b in np.random.default_rng(1).integers(0, 8, (200, 2)))
-    assert len(read(coarse).labelled()[1]) == 200
+    assert not copied_rows(*read(coarse).labelled()).any()
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])

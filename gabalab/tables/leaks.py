@@ -5,7 +5,7 @@ import re
 import numpy as np
 from numpy.typing import NDArray
 
-__all__ = ["copied_row", "identifier"]
+__all__ = ["copied_rows", "identifier"]
 
 FEWEST_ROWS = 20  # in fewer, a true feature may rise steadily
 NAMED = re.compile(
@@ -16,7 +16,6 @@ NAMED = re.compile(
 WITH_UNIT = re.compile(r".+(\(.+\)|\[.+\])")
 MOSTLY = 0.9
 MOST_RESTARTS = 10  # values that come round more often are the levels of a design
-COPIED = 0.05  # of the rows
 
 
 def identifier(name: str, values: NDArray[np.float64]) -> str | None:
@@ -41,13 +40,11 @@ def identifier(name: str, values: NDArray[np.float64]) -> str | None:
     return None
 
 
-def copied_row(features: NDArray[np.float64], labels: NDArray) -> tuple[int, int] | None:
-    """A row and its copy, if many rows are copies although some feature is too fine for chance to repeat it."""
+def copied_rows(features: NDArray[np.float64], labels: NDArray) -> NDArray[np.bool_]:
+    """Which rows repeat an earlier one. None does, unless some feature is too fine for chance to repeat it."""
     rows = np.column_stack([features, np.unique(labels, return_inverse=True)[1]])
-    distinct, first, kind = np.unique(rows, axis=0, return_index=True, return_inverse=True)
-    if len(distinct) < FEWEST_ROWS or len(distinct) > (1 - COPIED) * len(rows):
-        return None
-    if not any(len(np.unique(column)) >= MOSTLY * len(distinct) for column in distinct.T[:-1]):
-        return None
-    copy = int(np.argmax(first[kind] != np.arange(len(rows))))
-    return int(first[kind[copy]]), copy
+    distinct, first = np.unique(rows, axis=0, return_index=True)
+    finest = max(len(np.unique(column)) for column in distinct.T[:-1])
+    copied = np.full(len(rows), finest >= max(MOSTLY * len(distinct), FEWEST_ROWS))
+    copied[first] = False
+    return copied

@@ -14,7 +14,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gabalab.errors import InputError, unknown
-from gabalab.tables.leaks import copied_row, identifier
+from gabalab.tables.leaks import identifier
 
 __all__ = ["TextTable", "folded", "is_numeral"]
 
@@ -109,11 +109,6 @@ class TextTable:
                     f"In {self.path}, the column {name!r} {cause}. As a feature it could give away the labels: leave "
                     f"it out with --ignore. If it is a measurement, add its unit to its name, as in '{name} (mm)'."
                 )
-        if rows := copied_row(features, labels):
-            raise InputError(
-                f"In {self.path}, line {self.lines[rows[1]]} is a copy of line {self.lines[rows[0]]}, and many other "
-                "rows are copies too. A row would be tested after its copy was learnt: remove the duplicates."
-            )
         return features, labels
 
     def roles(self, label: str | None = None, ignore: Sequence[str] = ()) -> tuple[str, list[str]]:

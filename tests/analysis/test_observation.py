@@ -57,7 +57,9 @@ def test_cells_that_come_and_go_together_have_no_rhythm_lag_or_correlation(drift
     assert np.isnan(found.peak)
     assert drifting or np.isnan(found.e_to_i_lag)
     assert float(found.rate.mean()) == pytest.approx(30, rel=0.03)
-    assert abs(found.correlation.values[np.triu_indices(40, 1)].mean()) < (0.06 if drifting else 0.005)  # a drift is shared
+    assert abs(found.correlation.values[np.triu_indices(40, 1)].mean()) < (
+        0.06 if drifting else 0.005
+    )  # a drift is shared
 
 
 def test_participation_is_of_the_cells_that_were_observed():

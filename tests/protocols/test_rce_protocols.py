@@ -123,6 +123,13 @@ def test_command_writes_results_figures_and_report(protocol, options, figures, t
     assert "reference values" not in page  # they are for MNIST alone
 
 
+def test_no_row_is_tested_after_its_copy_was_learnt(table):
+    lines = table.read_text().splitlines(keepends=True)
+    table.write_text("".join(lines + lines[3:]))
+    split = first_split(table, ignore="id")
+    assert (len(split.train) + len(split.test), cdist(split.train, split.test).min() > 0) == (60, True)
+
+
 def test_a_conflict_in_a_table_is_named_by_its_lines(table, tmp_path, capsys):
     table.write_text(table.read_text() + "d1;9;9;x\nd2;9;9;y\n")
     assert main(["run", "rce-rules", "--problem", str(table), "--ignore", "id", "--out", str(tmp_path / "out")]) == 1

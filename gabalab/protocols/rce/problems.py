@@ -19,6 +19,7 @@ from gabalab.models.rce.classifier import default_radius
 from gabalab.protocols.rce.hemisphere import LAYOUTS, draw
 from gabalab.storage import digest, user_path
 from gabalab.tables import TextTable, read_table
+from gabalab.tables.leaks import copied_rows
 from gabalab.theory import Sample
 from gabalab.units import whole
 
@@ -192,7 +193,7 @@ def _table(table: TextTable, label: str | None, ignore: Sequence[str], drop_conf
             f"{path}, lines {table.lines[first]} and {table.lines[second]} hold the same pattern with the labels "
             f"{labels[first]} and {labels[second]}, so no cover is consistent. Mend them, or pass --drop-conflicts."
         )
-    kept = sample.rho > 0
+    kept = (sample.rho > 0) & ~copied_rows(features, labels)  # or a row would be tested after its copy was learnt
     names, codes = np.unique(labels[kept], return_inverse=True)
     if codes.max(initial=0) == 0 or not _held_out(codes).any():
         raise InputError(f"{path} has too few rows without conflicts to learn two classes and hold some out.")
