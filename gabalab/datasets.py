@@ -23,6 +23,7 @@ __all__ = ["Images", "check_pixels", "load_images", "sample_images"]
 
 PREFIXES = {"train": "train", "validation": "validation", "test": "t10k"}
 VALIDATION_SHARE = 12  # one image in so many, from the end of the training file: 5,000 of MNIST's 60,000
+SORTED = 0.5  # a set is sorted if its label changes less than this share as often as in a shuffled one
 MOST_CLASSES = 2**16
 BUNDLED = Path(str(files("gabalab") / "data" / "mnist"))
 MIRROR = "https://ossci-datasets.s3.amazonaws.com/mnist/"
@@ -91,10 +92,21 @@ class Images:
             turn[members] = np.arange(len(members))
         return self[np.sort(order[np.argsort(turn, kind="stable")[:count]])]
 
+    def mixed(self) -> "Images":
+        """With the classes dealt out in turn if they come in runs, as in a sorted file; otherwise as they are."""
+        _, classes, counts = np.unique(self.labels, return_inverse=True, return_counts=True)
+        changes_if_shuffled = (len(self) - 1) * (1 - np.sum((counts / len(self)) ** 2))
+        if np.count_nonzero(np.diff(classes)) >= SORTED * changes_if_shuffled:
+            return self
+        turn = np.empty(len(self))
+        turn[np.argsort(classes, kind="stable")] = np.arange(len(self)) - np.repeat(np.cumsum(counts) - counts, counts)
+        return self[np.argsort((turn + 0.5) / counts[classes], kind="stable")]
+
     def split(self) -> tuple["Images", "Images"]:
-        """The images to train on, and the last twelfth, for validation."""
+        """The images to train on, and the last twelfth, for validation. A sorted set is `mixed` first."""
         held_out = max(1, whole("The number of training images", len(self), 2) // VALIDATION_SHARE)
-        return self[:-held_out], self[-held_out:]
+        mixed = self.mixed()
+        return mixed[:-held_out], mixed[-held_out:]
 
     def check_fits(self, inputs: int, classes: int) -> None:
         """Raise unless a network with this many input channels and outputs can read these images."""
@@ -124,7 +136,7 @@ def load_images(split: Literal["train", "validation", "test"], folder: str | Pat
 
     `folder` holds IDX or .npy files, named like `t10k-images-idx3-ubyte.gz`, `test_labels.npy` or `x_train.npy`.
     It may also be one .npz file whose arrays have such names.
-    The validation images are the last twelfth of the training images.
+    The validation images are a twelfth of the training images; see `Images.split`.
     """
     if split not in PREFIXES:
         raise InputError(f"split must be 'train', 'validation' or 'test', not {split!r}.")

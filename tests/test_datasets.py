@@ -201,3 +201,11 @@ def test_images_must_fit_the_network(mini_images):
 def test_validation_images_are_the_end_of_the_training_file(mini_data):
     assert load_images("validation", mini_data).indices.tolist() == list(range(88, 96))
     assert load_images("validation").indices[[0, -1]].tolist() == [55_000, 59_999]
+
+
+def test_a_set_that_is_sorted_by_class_gives_each_class_its_share_of_validation(mnist):
+    labels = np.repeat([2, 0, 1], [120, 48, 24])
+    training, validation = Images(np.zeros((192, 4), np.uint8), labels, np.arange(192)).split()
+    assert np.bincount(validation.labels).tolist() == [4, 2, 10]
+    assert sorted([*training.indices, *validation.indices]) == list(range(192))
+    assert mnist.mixed() is mnist

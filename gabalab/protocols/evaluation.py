@@ -44,10 +44,11 @@ def evaluate(
     """Show each image once, and measure accuracy, firing and rhythm, with 95% intervals.
 
     `images` is a number of test images from the start of the file (default: all), or your own `Images`.
+    A file that is sorted by class is mixed first.
     `control` is an ANN, such as "ann-counts-42", that is given each channel's count of the same input spikes.
     """
     replay = Replay(load_network(network), rate, duration, seed=seed, backend=backend, precision=precision)
-    shown = images if isinstance(images, Images) else load_images("test", data).first(images)
+    shown = images if isinstance(images, Images) else _first(load_images("test", data), images)
     ann = None if control is None else load_control(control)
     if ann:
         shown.check_fits(ann.sizes["input"], ann.sizes["out"])
@@ -138,3 +139,8 @@ def _piece(replay: Replay, images: Images, control: Control | None) -> Measures:
     if control:
         measures["control"] = credit(control.logits(intensity_of(inputs, replay.rate, replay.duration)), images.labels)
     return measures
+
+
+def _first(every: Images, count: int | None) -> Images:
+    """The start of a file that is sorted by class would hold one class."""
+    return every if count is None else every.mixed().first(count)

@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 import quantities as pq
 from brian2 import Hz, ms, uS
-from miniature import wire_network
+from miniature import wire_network, write_idx
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 from gabalab import protocols
 from gabalab.cli import main
+from gabalab.datasets import load_images
 from gabalab.errors import InputError
 from gabalab.formats import read_block
 from gabalab.models import Control
@@ -76,6 +77,15 @@ def test_stopping(own, mini_images):
     block = replay_trials(results, {"split": "validation", "image": 5}, networks=own["networks"], images=validation)
     direct = Replay(own["networks"], 25 * Hz, BRIEF, 1, 2, {"tau_gaba": 9 * ms}).run(validation.pixels).spikes["exc"]
     assert_array_equal(list(map(len, block.segments[0].spiketrains[:64])), direct.per_cell()[1])
+
+
+def test_validation_images_from_the_end_of_a_sorted_file_are_found(own, mini_images, tmp_path):
+    """As version 0.1.0 took them."""
+    ordered = mini_images[4:][np.argsort(mini_images.labels[4:], kind="stable")]
+    data = write_idx(write_idx(tmp_path, "train", ordered), "t10k", own["images"])
+    results = protocols.stopping(**own, validation=load_images("train", data)[-3:], decays=9 * ms, duration=BRIEF)
+    block = replay_trials(results, {"split": "validation"}, networks=own["networks"], data=data)
+    assert block.segments[0].annotations["image"] == 33
 
 
 def test_masking(own, monkeypatch):

@@ -34,5 +34,6 @@ def chosen_images(images: int | Images | None, data: str | Path | None) -> Image
     every = load_images("train", data)
     if images is None:
         return every
+    every = every.mixed()
     training, validation = every.first(images).split()
     return every[np.r_[: len(training), len(every) - len(validation) : len(every)]]

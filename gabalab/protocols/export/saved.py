@@ -60,6 +60,9 @@ class Saved:
             seed, every = self.settings["seed"] if seed is None else seed, load_images(split, self.data)
             found = every.balanced(min(wanted["count"], len(every)), seed)
             found = found[np.random.default_rng(seed).permutation(len(found))] if shuffled else found
+            if split == "validation" and self.data and describe(found) != wanted:
+                # Version 0.1.0 took the end of the training file, even of one that is sorted by class.
+                found = load_images("train", self.data)[-len(every) :].balanced(len(found), seed)
         if describe(found) != wanted:
             raise InputError(
                 f"These are not the {split} images of the study. Give its --data, or in Python its own `images`."
