@@ -1,14 +1,16 @@
 """A user's own Python: import it, tell when it has changed, and carry it to workers that do not have it."""
 
 import dis
+import hashlib
 import importlib
+import os
 import site
 import sys
 import sysconfig
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property, partial
-from pathlib import Path
+from pathlib import Path, PurePath
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -46,7 +48,7 @@ class OwnFunction:
     """A function, as it is now.
 
     Its `fingerprint` covers its code and all that it refers to: values, and the user's other functions, classes
-    and modules. An installed library counts by its version. Files that the function reads are not covered.
+    and modules. An installed library counts by its version, and the path of a file by that file's content.
     """
 
     def __init__(self, function: Callable) -> None:
@@ -90,7 +92,9 @@ class OwnFunction:
 
     def _content(self, item: Any) -> object:
         """`item` as data that `digest` takes."""
-        if item is None or isinstance(item, str | bytes | int | float):
+        if isinstance(item, str | PurePath):
+            return _with_file(str(item))
+        if item is None or isinstance(item, bytes | int | float):
             return item
         if isinstance(item, np.ndarray) and not item.dtype.hasobject:
             return item
@@ -99,7 +103,7 @@ class OwnFunction:
         if isinstance(item, set | frozenset):
             return sorted(digest(self._content(member)) for member in item)
         if isinstance(item, CodeType):
-            return self._content([item.co_code, item.co_consts, item.co_names, item.co_exceptiontable])
+            return [self._content([item.co_code, item.co_consts, item.co_exceptiontable]), item.co_names]
         if id(item) in self._seen:
             return list(self._seen).index(id(item))
         self._seen[id(item)] = item
@@ -145,6 +149,15 @@ WRAPPERS = {
     property: ("fget",),
     cached_property: ("func",),
 }
+
+
+def _with_file(text: str) -> object:
+    """Text that is the path of a file counts with that file's content."""
+    if not os.path.isfile(path := os.path.expanduser(text)):  # noqa: PTH111, PTH113  (pathlib fails on a long text)
+        return text
+    with suppress(OSError), Path(path).open("rb") as file:
+        return [text, hashlib.file_digest(file, "sha256").hexdigest()]
+    return text
 
 
 def _used(code: CodeType, names: Mapping[str, object]) -> Iterator[tuple[str, object]]:

@@ -79,6 +79,17 @@ def test_a_measures_fingerprint_follows_all_that_it_refers_to(edit):
     assert fingerprint(MEASURE.replace(*edit)) != fingerprint(MEASURE) == fingerprint(MEASURE.replace("n 1", "n 2"))
 
 
+@pytest.mark.parametrize("path", ["{!r}", "PATH"])
+def test_a_measures_fingerprint_follows_a_file_that_it_names(tmp_path, path):
+    file = str(tmp_path / "template.txt")
+    source = f"import pathlib\nPATH = pathlib.Path({file!r})\ndef measure(shown): return open({path.format(file)})"
+    found = []
+    for content in "121":
+        (tmp_path / "template.txt").write_text(content)
+        found.append(fingerprint(source))
+    assert found[0] == found[2] != found[1]
+
+
 def test_an_edited_measure_or_model_is_computed_anew(tmp_path, mini_network, mini_images, monkeypatch):
     monkeypatch.setattr("gabalab.protocols.report.write_report", lambda results, folder: None)
 
