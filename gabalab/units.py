@@ -13,6 +13,7 @@ from brian2.units.fundamentalunits import Dimension
 from gabalab.errors import InputError
 
 __all__ = [
+    "SEEDS",
     "UNITS",
     "checked",
     "checked_seed",
@@ -38,6 +39,7 @@ UNITS: dict[str, Quantity] = {
 }
 
 TYPESET = str.maketrans("\N{MICRO SIGN}\N{GREEK SMALL LETTER MU}\N{MINUS SIGN}", "uu-")
+SEEDS = 2**32
 MOST_STEPS = 2**31 - 1  # in one duration: 59 hours at 0.1 ms
 
 Sign = Literal["any", "non-negative", "positive"]
@@ -92,7 +94,7 @@ def single(name: str, value: object, like: object, sign: Sign = "any") -> Quanti
 
 def checked_seed(seed: object) -> int:
     """The widest range that every library and file in use can hold."""
-    return whole("seed", seed, 0, 2**32 - 1)
+    return whole("seed", seed, 0, SEEDS - 1)
 
 
 def whole(name: str, value: object, least: int = 1, most: int | None = None) -> int:

@@ -109,6 +109,11 @@ def test_the_limit_of_a_fitted_pipeline_agrees_with_a_closed_form(smaller):
             shunt_precision(model, held_out=held_out)
 
 
+def test_the_largest_seed_is_taken(smaller):
+    results = shunt_precision("ring", patterns=30, tests=30, repeats=2, balanced=True, seed=2**32 - 1, jobs=1)
+    assert results.simulated_faultless.notnull().any()
+
+
 def test_learning_compares_the_rules_and_maps_the_cover(tmp_path):
     results = run(tmp_path, "shunt-learning --quick --problem sinusoid --hebbian 0.0001 0.1 --inhibitory 0.003 0.3")
     soft, exact = (results.sel(rule=rule).squeeze() for rule in ("soft bound", "exact"))

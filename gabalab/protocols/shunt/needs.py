@@ -18,6 +18,7 @@ from gabalab.protocols.results import Variable
 from gabalab.protocols.runner import Measures, Piece, Runner
 from gabalab.protocols.shunt.task import Engine, first_class
 from gabalab.protocols.shunt.tolerance import READOUTS, by_formula, mismatched, with_fault
+from gabalab.units import SEEDS
 
 __all__ = ["LADDERS", "Bench", "needs", "scorer"]
 
@@ -59,7 +60,7 @@ class Bench:
 def scorer(truth: NDArray, balanced: bool, seed: int) -> Scorer:
     """From values (patterns, ...) to their mean in the sample and in each resample; by class first, if `balanced`."""
     groups = [truth == label for label in np.unique(truth)] if balanced else [np.ones(len(truth), bool)]
-    resampled = [(Bootstrap(int(rows.sum()), seed + k), rows) for k, rows in enumerate(groups)]
+    resampled = [(Bootstrap(int(rows.sum()), (seed + k) % SEEDS), rows) for k, rows in enumerate(groups)]
     return lambda values: np.mean([bootstrap.mean(values[rows]) for bootstrap, rows in resampled], axis=0)
 
 
@@ -124,7 +125,7 @@ def predicted(bench: Bench, fault: str) -> Measures:
 
 def simulated(bench: Bench, fault: str | None, level: float, engine: Engine) -> Measures:
     """The share of right answers (patterns, readouts) from spikes, in draws that the theory did not see."""
-    circuit, count, seed = bench.circuit, -(-bench.draws // SIMULATED), bench.seed + 1
+    circuit, count, seed = bench.circuit, -(-bench.draws // SIMULATED), (bench.seed + 1) % SEEDS
     if fault is None:
         draws = circuit.g_i[None]
     elif fault == "mismatch":
