@@ -19,6 +19,7 @@ from gabalab.errors import GabalabError, InputError, WriteError
 
 __all__ = [
     "OVERWRITE",
+    "SEAL_BYTES",
     "atomic",
     "cache_folder",
     "clear_partials",

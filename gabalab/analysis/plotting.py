@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from matplotlib import rcParams
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -27,6 +28,7 @@ __all__ = [
     "entry",
     "label",
     "legend",
+    "literal",
     "log_axis",
     "panels",
     "percent_axis",
@@ -42,6 +44,7 @@ CHANCE: dict[str, Any] = {"color": "grey", "linestyle": ":", "linewidth": 0.8, "
 LEGEND_WIDTH = 14  # characters an inch; an entry's mark and gaps take eight
 
 STYLE: dict[Any, Any] = {
+    "axes.formatter.use_mathtext": False,
     "axes.spines.right": False,
     "axes.spines.top": False,
     "axes.titlelocation": "left",
@@ -52,7 +55,13 @@ STYLE: dict[Any, Any] = {
     "pdf.fonttype": 42,  # text stays text
     "savefig.dpi": 150,
     "text.parse_math": False,  # networks are named by users
+    "text.usetex": False,
 }
+
+
+def literal(text: object) -> str:
+    """Text that Matplotlib draws as it is, even where its settings make mathematics of dollar signs."""
+    return str(text).replace("$", r"\$") if rcParams["text.parse_math"] else str(text)
 
 
 def panels(

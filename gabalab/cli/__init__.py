@@ -47,6 +47,7 @@ def redraw(results: Path, /) -> None:
         A results.nc, or its folder.
     """
     from gabalab.protocols import load_results
+    from gabalab.protocols.folder import foreign_files
     from gabalab.protocols.report import write_report
     from gabalab.storage import sole_use, user_path
 
@@ -55,6 +56,8 @@ def redraw(results: Path, /) -> None:
     usual = (results if results.is_dir() else results.parent) / "results.nc"
     if results.is_file() and usual.exists() and not usual.samefile(results):
         raise InputError(f"The figures in {usual.parent} belong to {usual}. Move {results} to a folder of its own.")
+    if not usual.exists() and (foreign := foreign_files(usual.parent)):
+        raise InputError(f"The report would replace {foreign[0]}. Move {results} to a folder of its own.")
     with sole_use(usual):
         print(write_report(loaded, usual.parent))
 

@@ -1,19 +1,22 @@
 """The values that a protocol sweeps, checked and in order."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from brian2 import Quantity
 from numpy.typing import ArrayLike, NDArray
 
 from gabalab.datasets import Images
-from gabalab.errors import InputError
+from gabalab.errors import InputError, unknown
 from gabalab.models import PingNetwork
-from gabalab.units import Sign, checked
+from gabalab.units import UNITS, Sign, checked, parse_in, single, unit_name
 
-__all__ = ["axis", "check_alike"]
+__all__ = ["axis", "check_alike", "value_meant"]
 
 MOST_VALUES = 1000
+MOST_OFFERED = 8  # in an error
+NEAR = 2e-3  # of a value
 
 
 def axis(name: str, values: Quantity | ArrayLike, unit: Quantity | float, sign: Sign) -> NDArray[np.float64]:
@@ -22,6 +25,30 @@ def axis(name: str, values: Quantity | ArrayLike, unit: Quantity | float, sign: 
     if not 1 <= len(numbers) <= MOST_VALUES:
         raise InputError(f"{name} must hold from 1 to {MOST_VALUES} values, not {len(numbers)}.")
     return numbers
+
+
+def value_meant(name: str, given: Any, values: Any) -> Any:
+    """The one of a result's `values` that `--at` means. A bare number is in their unit, and three digits are enough."""
+    unit, values = UNITS.get(getattr(values, "units", ""), 1.0), np.unique(values)
+    if values.dtype.kind in "UO":
+        if str(given) not in values:
+            raise unknown(name, str(given), map(str, values))
+        return str(given)
+    number = float(
+        (single(name, given, unit) if isinstance(given, Quantity) else parse_in(name, str(given), unit)) / unit
+    )
+    nearest = values[np.argsort(np.abs(values - number), kind="stable")[:MOST_OFFERED]]
+    best = nearest[0].item()
+    if best % 1:
+        found = abs(best - number) <= NEAR * abs(best) or abs(float(f"{best:.3g}") - number) < 1e-9 * abs(best)
+    else:  # a seed or a count has close neighbours
+        found = abs(best - number) <= 1e-12 * abs(best)
+    if not found:
+        near = ", ".join(f"{value:.6g}" if value % 1 else f"{value:.0f}" for value in np.sort(nearest))
+        raise InputError(
+            f"The study has no {name} {number:.12g}. The nearest are: {near} {unit_name(unit)}".strip() + "."
+        )
+    return best
 
 
 def check_alike(networks: Sequence[PingNetwork], images: Images) -> None:

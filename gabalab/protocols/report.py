@@ -16,6 +16,7 @@ from gabalab.errors import unknown
 from gabalab.protocols.folder import clear_report
 from gabalab.protocols.formatting import plain
 from gabalab.protocols.results import settings_of
+from gabalab.protocols.subsets import blaming_edits, changes_in_words, restored
 from gabalab.storage import atomic
 
 __all__ = ["Picture", "Report", "Table", "write_report"]
@@ -77,10 +78,13 @@ def write_report(results: xr.Dataset, folder: str | Path) -> Path:
     folder, protocol = Path(folder), results.attrs["protocol"]
     if protocol not in REPORTS:
         raise unknown("protocol with a report", protocol, REPORTS)
-    with rc_context(STYLE):
-        report: Report = import_module(REPORTS[protocol]).report(results)
+    with blaming_edits(results), rc_context(STYLE):
+        report: Report = import_module(REPORTS[protocol]).report(restored(results))
+        versions, changes = json.loads(results.attrs["versions"]), changes_in_words(results)
     names = [picture.name for picture in report.pictures]
-    provenance = {"figures": names, "settings": settings_of(results), "versions": json.loads(results.attrs["versions"])}
+    provenance = {"figures": names, "settings": settings_of(results), "versions": versions}
+    if changes:
+        provenance["changes"] = changes
     summary = json.dumps(plain({"protocol": protocol, **report.summary, **provenance}), indent=1, allow_nan=False)
     clear_report(folder)
     _write(folder / "summary.json", summary + "\n")  # first, since it names the files that a later study clears
@@ -91,8 +95,8 @@ def write_report(results: xr.Dataset, folder: str | Path) -> Path:
         _write(folder / "results.csv", report.csv)
     files = {name: content for name, content in FILES.items() if (folder / name).is_file()}
     pages = jinja2.Environment(loader=jinja2.PackageLoader("gabalab", "data"), autoescape=True)
-    page = pages.get_template("report.html")
-    _write(folder / "report.html", page.render(report=report, files=files, provenance=json.dumps(provenance, indent=1)))
+    shown = {"report": report, "changes": changes, "files": files, "provenance": json.dumps(provenance, indent=1)}
+    _write(folder / "report.html", pages.get_template("report.html").render(shown))
     return folder / "report.html"
 
 

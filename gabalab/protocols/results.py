@@ -1,6 +1,7 @@
 """Result files: NetCDF with units, and with all that is needed to repeat the study."""
 
 import json
+import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -8,13 +9,14 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
-from xarray.backends.locks import HDF5_LOCK
 
 from gabalab.datasets import Images
 from gabalab.errors import InputError
 from gabalab.models import Control, PingNetwork
+from gabalab.protocols.contents import edited
+from gabalab.protocols.netcdf import read_netcdf, write_netcdf
 from gabalab.provenance import versions
-from gabalab.storage import digest, is_sealed, sealed, user_path
+from gabalab.storage import digest, user_path
 from gabalab.units import text
 
 __all__ = ["Variable", "dataset", "describe", "gathered", "load_results", "save_results", "settings_of", "stamp"]
@@ -33,10 +35,15 @@ def dataset(variables: Mapping[str, Variable]) -> xr.Dataset:
     """A variable that is named after its one dimension becomes a coordinate."""
     return xr.Dataset(
         {
-            name: (dims, np.asarray(values), {"units": units or "1", "description": description})
+            name: (dims, _storable(values), {"units": units or "1", "description": description})
             for name, (dims, values, units, description) in variables.items()
         }
     )
+
+
+def _storable(values: ArrayLike) -> np.ndarray:
+    values = np.asarray(values)
+    return values.astype(np.int16) if values.dtype == np.uint8 else values  # NetCDF 3 has no unsigned types
 
 
 def gathered(summaries: Sequence[Mapping[str, Variable]], axes: Mapping[str, int]) -> dict[str, Variable]:
@@ -84,10 +91,8 @@ def settings_of(results: xr.Dataset) -> dict:
 
 
 def save_results(results: xr.Dataset, path: str | Path) -> None:
-    """Write `results` as NetCDF, with the checksum that `load_results` asks for."""
-    # Not `to_netcdf`, which would ask any open Dask client's scheduler for a lock.
-    with sealed(user_path(path)) as file, xr.backends.H5NetCDFStore.open(file, mode="w", lock=HDF5_LOCK) as store:
-        results.dump_to_store(store)
+    """Write `results` as NetCDF, whole or not at all, and with a checksum of every byte."""
+    write_netcdf(results, user_path(path))
 
 
 def load_results(path: str | Path) -> xr.Dataset:
@@ -96,14 +101,16 @@ def load_results(path: str | Path) -> xr.Dataset:
     path = path / "results.nc" if path.is_dir() else path
     if not path.is_file():
         raise InputError(f"There is no result file {path}.")
-    if not is_sealed(path):  # HDF5 would read damaged numbers without a word, and hangs on some damaged files
-        raise InputError(
-            f"{path} is truncated, damaged, or was saved by another program: its checksum does not fit. "
-            "If you edited it, run gabalab.protocols.results.save_results(xarray.load_dataset(path), path)."
-        )
-    results = xr.load_dataset(path, engine="h5netcdf", decode_timedelta=False)
+    results = read_netcdf(path)
     if missing := [name for name in stamp("", {}) if name not in results.attrs]:
         raise InputError(f"{path} is not a gabalab result file: it lacks the attributes {', '.join(missing)}.")
     if results.attrs["format"] != FORMAT:
         raise InputError(f"{path} has format {results.attrs['format']}; this gabalab reads format {FORMAT}.")
+    try:
+        settings_of(results)
+        changed = [] if results.encoding["sealed"] else edited(results)
+    except (LookupError, TypeError, ValueError) as error:
+        raise InputError(f"{path} is damaged: its attributes `settings` and `contents` cannot be read.") from error
+    if changed:
+        warnings.warn(f"In {path}, these were edited or damaged after the study: {', '.join(changed)}.", stacklevel=2)
     return results

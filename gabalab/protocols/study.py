@@ -15,7 +15,9 @@ from gabalab.datasets import Images
 from gabalab.errors import InputError
 from gabalab.models import PingNetwork
 from gabalab.models.readout_scale import scaled_if_unset
+from gabalab.protocols.contents import contents_of, is_untouched, with_contents
 from gabalab.protocols.folder import REPORT_FILES, clear_report
+from gabalab.protocols.netcdf import has_groups
 from gabalab.protocols.results import load_results, save_results, stamp
 from gabalab.protocols.runner import Runner
 from gabalab.provenance import code_hash
@@ -90,7 +92,7 @@ class Study:
         attributes = stamp(self.protocol, settings)
         attributes["code_hash"] = code_hash()
         if self.out is None:
-            return compute(Runner(jobs, None, self.progress, self.scheduler)).assign_attrs(attributes)
+            return with_contents(compute(Runner(jobs, None, self.progress, self.scheduler)).assign_attrs(attributes))
 
         from gabalab.protocols.report import write_report  # Matplotlib is slow to import
 
@@ -101,7 +103,7 @@ class Study:
             results = None if self.overwrite else _finished(folder, attributes, extends)
             if results is None:
                 runner = Runner(jobs, folder / PIECES, self.progress, self.scheduler)
-                results = compute(runner).assign_attrs(attributes)
+                results = with_contents(compute(runner).assign_attrs(attributes))
                 # In this order, a full disk leaves the earlier study whole, and a kill never mixes two studies.
                 save_results(results, folder / PIECES / "results.nc")
                 clear_report(folder)
@@ -125,6 +127,10 @@ def _finished(
         results = load_results(folder)
     except InputError as error:
         raise InputError(f"{error} {OVERWRITE}") from None
+    if not contents_of(results):
+        raise InputError(f"{folder} already holds results that were made with another version of the code. {OVERWRITE}")
+    if not is_untouched(results) or has_groups(folder / "results.nc"):
+        raise InputError(f"The results in {folder} were edited after their study ran. {OVERWRITE}")
     if extends(results):
         return None
     if differing := [name for name, value in attributes.items() if results.attrs.get(name) != value]:

@@ -16,7 +16,7 @@ from numpy.testing import assert_allclose
 import gabalab
 from gabalab.cli import main
 from gabalab.errors import InputError
-from gabalab.protocols import decision_time, load_results, report, study
+from gabalab.protocols import decision_time, load_results, report, study, sweep
 from gabalab.protocols.replay import Replay
 from gabalab.protocols.results import save_results, settings_of
 from gabalab.storage import sole_use
@@ -167,6 +167,59 @@ def test_a_stopped_overwrite_never_mixes_two_studies(conduct, copy, monkeypatch)
     with pytest.raises(KeyboardInterrupt):
         conduct(copy, seed=6, overwrite=True)
     assert (set(contents(copy)), settings_of(load_results(copy))["seed"]) == ({"results.nc", "figure-mine.png"}, 6)
+
+
+def test_a_study_that_xarray_saved_again_is_still_finished(conduct, finished, copy, monkeypatch, no_report):
+    xr.load_dataset(copy / "results.nc").to_netcdf(copy / "results.nc")
+    monkeypatch.delattr(Replay, "run")
+    xr.testing.assert_identical(conduct(copy), finished[1])
+
+
+@pytest.mark.filterwarnings("ignore:.*edited or damaged")
+@pytest.mark.parametrize("save", [save_results, xr.Dataset.to_netcdf])
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda results: results.assign(e_rate=results.e_rate.copy(data=results.e_rate.values + 1)),
+        lambda results: results.assign(mine=results.e_rate),
+        lambda results: results.assign_attrs(note="mine"),
+        lambda results: results.isel(decay=[0]),
+        lambda results: results.drop_vars("power"),
+    ],
+)
+def test_an_edited_result_is_neither_taken_for_the_study_nor_replaced(conduct, finished, copy, edit, save):
+    save(edit(finished[1]), copy / "results.nc")
+    before = contents(copy)
+    with pytest.raises(InputError, match=r"were edited.*--overwrite"):
+        conduct(copy)
+    assert contents(copy) == before
+
+
+def test_a_sweep_grows_only_from_untouched_results(mini_network, mini_images, tmp_path, no_report):
+    def run(decays):
+        return sweep(mini_network, grid={"tau_gaba": decays * ms}, images=mini_images[:2], out=tmp_path, jobs=1)
+
+    first, path = run([4, 6]), tmp_path / "results.nc"
+    for edited in (first.drop_vars("key"), first.isel(tau_gaba=[0]), first.assign(e_rate=first.e_rate + 1)):
+        save_results(edited, path)
+        with pytest.raises(InputError, match="were edited"):
+            run([4, 6, 9])
+    save_results(first, path)
+    xr.Dataset({"mine": 1}).to_netcdf(path, mode="a", group="notes")
+    with pytest.raises(InputError, match="were edited"):
+        run([4, 6, 9])
+    first.to_netcdf(path, engine="scipy")
+    assert run([4, 6, 9]).e_rate.sel(tau_gaba=[4, 6]).equals(first.e_rate)
+
+
+def test_redrawing_a_loose_file_replaces_only_its_own_report(finished, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(report, "_save", lambda picture, folder: None)
+    loose = str(shutil.copy(finished[0] / "results.nc", tmp_path / "part.nc"))
+    (tmp_path / "report.html").write_text("mine")
+    assert main(["redraw", loose]) == 1
+    assert "would replace" in capsys.readouterr().err
+    (tmp_path / "report.html").unlink()
+    assert [main(["redraw", loose]), main(["redraw", loose])] == [0, 0]
 
 
 def test_results_of_other_code_are_not_passed_off_as_new(conduct, copy, monkeypatch):

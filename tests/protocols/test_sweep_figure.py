@@ -1,3 +1,4 @@
+import io
 import shlex
 from xml.etree import ElementTree
 
@@ -5,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from brian2 import Hz, ms
+from matplotlib import rc_context
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 
@@ -89,7 +91,7 @@ def test_the_files_have_the_width_the_words_and_the_numbers(results, tmp_path, m
     ("options", "cause"),
     [
         ({}, "rate varies too"),
-        ({"at": {"rate": "30 Hz"}}, "It has: 25, 60 Hz"),
+        ({"at": {"rate": "30 Hz"}}, "nearest are: 25, 60 Hz"),
         ({"by": "tau_gaba"}, "not two axes"),
         ({"by": "rate", "measures": "frequency"}, "Choose from: accuracy, e_rate"),
         ({"by": "rate", "labels": {"rate": r"$\unheard$"}}, "the label of rate"),
@@ -99,3 +101,39 @@ def test_the_files_have_the_width_the_words_and_the_numbers(results, tmp_path, m
 def test_a_figure_that_would_mislead_is_refused(results, options, cause):
     with pytest.raises(InputError, match=cause):
         sweep_figure(results, "tau_gaba", **options)
+
+
+def written(figure):
+    """The texts of a figure as they are drawn. Mathematics falls apart into letters."""
+    with rc_context({"svg.fonttype": "none"}):
+        figure.savefig(content := io.BytesIO(), format="svg")
+    return [text.strip() for text in ElementTree.fromstring(content.getvalue()).itertext()]
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda results: sweep_figure(results, "tau_gaba", by="rate"),
+        lambda results: sweep_figure(results, "tau_gaba", up="rate"),
+        lambda results: sweep_figure(results, "network", by="rate", at={"tau_gaba": 4}),
+        lambda results: plot_lines(results, "e_rate", "network").figure,
+        lambda results: plot_lines(results, "e_rate", "rate").legend().figure,
+    ],
+)
+def test_a_networks_name_is_not_mathematics(results, draw):
+    names = ["$x^$", r"a $b$ \$"]
+    assert set(names) <= set(written(draw(results.assign_coords(network=results.network.copy(data=names)))))
+
+
+def test_a_label_is_mathematics_beside_a_name_that_is_not(results):
+    named = results.assign_coords(network=results.network.copy(data=["_$x^$", "other"]))
+    texts = written(sweep_figure(named, "tau_gaba", by="rate", labels={"other": r"$\alpha$"}, at={"seed": 1}))
+    assert {"_$x^$", "\N{GREEK SMALL LETTER ALPHA}"} <= set(texts)
+
+
+def test_a_selection_draws_what_at_draws(results):
+    expected = sweep_figure(results, "tau_gaba", measures="e_rate", at={"network": "other", "rate": 60}).axes[0]
+    part = results.sel(network="other", rate=60).drop_vars("accuracy").isel(tau_gaba=[2, 0, 1]).transpose()
+    (axes,) = sweep_figure(part, "tau_gaba").axes
+    assert_allclose(axes.lines[0].get_xydata(), expected.lines[0].get_xydata())
+    assert_allclose(bars(axes), bars(expected))

@@ -216,10 +216,11 @@ def _tables(results: xr.Dataset) -> Iterator[Table]:
     for network in results.network.values:
         for condition in results.condition.values:
             curve = results.sel(network=network, condition=condition)
-            scale = (settings.get("loop_off_scales", scales) if condition == "loop-off" else scales)[network]
+            scale = (settings.get("loop_off_scales", scales) if condition == "loop-off" else scales).get(network)
+            scaled = f"Its scale is {scale:g}. " if scale else ""  # the settings do not know a renamed network
             parts = (
                 ("voltage readout", VOLTAGE, ""),
-                ("spiking readout", SPIKING, f"Its scale is {scale:g}. A tie among k digits earns 1/k."),
+                ("spiking readout", SPIKING, f"{scaled}A tie among k digits earns 1/k."),
                 ("rhythm", RHYTHM, _reasons(curve)),
             )
             for part, wanted, note in parts:

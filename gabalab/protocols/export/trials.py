@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 import quantities as pq
 import xarray as xr
-from brian2 import Quantity
 from neo import AnalogSignal, Block, Epoch, Event, Segment
 
 from gabalab.analysis import find_volleys
@@ -20,12 +19,14 @@ from gabalab.backends import Trace
 from gabalab.datasets import Images
 from gabalab.errors import InputError, unknown
 from gabalab.models import Networks
+from gabalab.protocols.axes import value_meant
 from gabalab.protocols.export.contract import LFP_PROXY, Trial
 from gabalab.protocols.export.plans import PLANS
 from gabalab.protocols.export.saved import Saved
 from gabalab.protocols.results import load_results
+from gabalab.protocols.subsets import blaming_edits, restored
 from gabalab.provenance import versions
-from gabalab.units import UNITS, checked, parse, unit_name, usual_unit, whole
+from gabalab.units import UNITS, unit_name, usual_unit, whole
 
 __all__ = ["replay_trials"]
 
@@ -33,7 +34,6 @@ FORMAT = 1
 POPULATIONS = ("exc", "inh", "out", "input")
 MOST_TRAINS = 200_000  # at 0.1 ms and 2 kB each
 MOST_SAMPLES = 2**28  # in one run, and in the block
-MATCH = 2e-3  # a value may be given to three digits
 
 
 def replay_trials(
@@ -63,6 +63,7 @@ def replay_trials(
     results = results if isinstance(results, xr.Dataset) else load_results(results)
     if (protocol := results.attrs.get("protocol")) not in PLANS:
         raise InputError(f"Trials of {protocol} cannot be replayed. Those of these protocols can: {', '.join(PLANS)}.")
+    results = restored(results)
     record, populations = (list(dict.fromkeys(np.atleast_1d(names).tolist())) for names in (record, populations))
     for name in set(populations or [""]) - set(POPULATIONS):
         raise unknown("population", name, POPULATIONS)
@@ -87,7 +88,7 @@ def replay_trials(
         return traces
 
     def choose(name: str, values: Any) -> Any:
-        chosen[name] = _match(name, point[name], values) if name in point else np.asarray(values)[0].item()
+        chosen[name] = value_meant(name, point[name], values) if name in point else np.asarray(values)[0].item()
         return chosen[name]
 
     saved = Saved(results, networks, images, data)
@@ -96,7 +97,9 @@ def replay_trials(
     for number, values in enumerate(product(*asked.values())):
         point: dict[str, object] = dict(zip(asked, values, strict=True))
         chosen: dict[str, Any] = {}
-        segment = _segment(PLANS[protocol](saved, choose, wanted), populations, cells, every)
+        with blaming_edits(results):
+            trial = PLANS[protocol](saved, choose, wanted)
+        segment = _segment(trial, populations, cells, every)
         segment.name = f"trial {number}"
         segment.annotate(**{_annotation(name, results): value for name, value in chosen.items()})
         block.segments.append(segment)
@@ -113,24 +116,6 @@ def _listed(name: str, values: Any) -> list:
 def _annotation(name: str, results: xr.Dataset) -> str:
     unit = results[name].units if name in results.coords else "1"
     return name.replace(".", "_") + ("" if unit == "1" else f"_{unit.replace('/', '_per_').lower()}")
-
-
-def _match(name: str, given: Any, values: Any) -> Any:
-    """The one of an axis's `values` that the user means."""
-    unit, values = UNITS.get(getattr(values, "units", ""), 1.0), np.asarray(values)
-    if values.dtype.kind in "UO":
-        if str(given) not in values:
-            raise unknown(name, str(given), map(str, values))
-        return str(given)
-    try:
-        number = float(checked(name, given, unit) / unit) if isinstance(given, Quantity) else float(given)
-    except (TypeError, ValueError):
-        number = float(parse(name, str(given), unit) / unit)
-    nearest = values[np.argsort(np.abs(values - number), kind="stable")[:8]]
-    if not abs(nearest[0] - number) <= MATCH * abs(nearest[0]) * (values.dtype.kind == "f" and name != "seed"):
-        near = ", ".join(f"{value:.6g}" if values.dtype.kind == "f" else str(value) for value in np.sort(nearest))
-        raise InputError(f"The study has no {name} {number:g}. The nearest are: {near} {unit_name(unit)}".strip() + ".")
-    return nearest[0].item()
 
 
 def _segment(trial: Trial, populations: Sequence[str], cells: int, every: int) -> Segment:

@@ -13,6 +13,7 @@ from gabalab.errors import InputError, unknown
 from gabalab.protocols.results import settings_of
 from gabalab.protocols.stream.examples import EXAMPLES
 from gabalab.protocols.stream.figures import CLASSES, stream_of
+from gabalab.protocols.subsets import blaming_edits, restored
 from gabalab.storage import atomic, new_file, user_path
 from gabalab.units import whole
 
@@ -33,8 +34,8 @@ def animate_stream(
         raise unknown("example", example, EXAMPLES)
     if path.suffix.lower() != ".gif":
         raise InputError(f"{path} must end in .gif.")
-    with new_file(path, overwrite), rc_context(STYLE), atomic(path) as partial:
-        animation = _animation(results, example, whole("frames", frames, 2, 500))
+    with new_file(path, overwrite), rc_context(STYLE), blaming_edits(results), atomic(path) as partial:
+        animation = _animation(restored(results), example, whole("frames", frames, 2, 500))
         animation.save(partial, PillowWriter(max(frames // SECONDS, 1)), dpi=100)
 
 

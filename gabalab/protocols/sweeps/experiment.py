@@ -153,7 +153,7 @@ def _assemble(points: Points, plan: Design, networks: Sequence[PingNetwork]) -> 
     marks = {
         "status": (np.array(STATUSES, object)[points.status], "ok, diverged or failed; measures are NaN unless ok"),
         "cause": (points.cause, "why the point lacks some or all of its values"),
-        "key": (points.keys, "a hash of all that decides the point"),
+        "key": (points.keys_as_text(), "a hash of all that decides the point"),
     }
     if points.benches[0].counts_cycles:
         marks["no_frequency"] = points.no_frequency, NO_FREQUENCY

@@ -7,21 +7,22 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
-from brian2 import Quantity
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 from matplotlib.mathtext import MathTextParser
 
 from gabalab.analysis.plotting import STYLE
 from gabalab.errors import InputError, unknown
+from gabalab.protocols.axes import value_meant
 from gabalab.protocols.folder import REPORT_FILES
 from gabalab.protocols.results import load_results, settings_of
+from gabalab.protocols.subsets import restored
 from gabalab.protocols.sweeps.figures import parameters
 from gabalab.protocols.sweeps.labels import labelled
 from gabalab.protocols.sweeps.report import as_csv
 from gabalab.protocols.sweeps.view import View
 from gabalab.storage import OVERWRITE, atomic, new_file, user_path
-from gabalab.units import UNITS, parse_in, single, text, whole
+from gabalab.units import single, whole
 
 __all__ = ["sweep_figure"]
 
@@ -78,7 +79,7 @@ def sweep_figure(
         raise InputError(f"This figure needs the results of a sweep, not those of {protocol}.")
     for name, given in (labels or {}).items():
         _check_label(name, given)
-    view = _view(labelled(_kept(results, at or {}), labels or {}), measures, along, by, up)
+    view = _view(labelled(_kept(restored(results), at or {}), labels or {}), measures, along, by, up)
     count, width = len(view.panels), _within("width, in mm,", width, 30, 500)
     fitting = max(1, int(width // LEAST_PANEL[view.kind]))
     columns = -(-count // -(-count // fitting)) if columns is None else whole("columns", columns, 1, count)
@@ -119,23 +120,10 @@ def _kept(results: xr.Dataset, at: Mapping[str, object]) -> xr.Dataset:
     for name, given in at.items():
         if name not in (dimensions := _dimensions(results)):
             raise unknown("parameter of this sweep", name, dimensions)
-        values, units = results[name].values, results[name].units
-        wanted = np.zeros(len(values), bool)
-        for one in given if isinstance(given, list | tuple) or np.ndim(given) else [given]:  # type: ignore
-            written = text(one) if isinstance(one, Quantity) else str(one)
-            if name == "network":
-                found = values == written
-            else:
-                unit = UNITS.get(units, 1.0)
-                distance = np.abs(values - float(parse_in(name, written, unit) / unit))
-                found = (distance == distance.min()) & (distance <= 1e-5 * np.abs(values) * (name != "seed"))
-            if not found.any():
-                listed = ", ".join(value if name == "network" else f"{value:.6g}" for value in np.unique(values)[:30])
-                raise InputError(
-                    f"The sweep has no {name} of {written}. It has: {listed} {units}".removesuffix(" 1") + "."
-                )
-            wanted |= found
-        results = results.isel({dimensions[name]: wanted})
+        several = given if isinstance(given, list | tuple) or np.ndim(given) else [given]  # type: ignore
+        if not (wanted := [value_meant(name, one, results[name]) for one in several]):  # type: ignore
+            raise InputError(f"{name} needs at least one value.")
+        results = results.isel({dimensions[name]: np.isin(results[name], wanted)})
     return results
 
 

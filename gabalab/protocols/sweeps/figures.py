@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from gabalab.analysis.plotting import COLOURS, LINES, MARKERS, band, edges, log_axis
 from gabalab.errors import InputError
 from gabalab.protocols.results import settings_of
-from gabalab.protocols.sweeps.labels import axis_label, is_share, unit
+from gabalab.protocols.sweeps.labels import drawn_label, drawn_networks, is_share, unit
 
 __all__ = [
     "FAULT",
@@ -72,7 +72,7 @@ def plot_map(
     if network is not None:
         every = _estimate(results[measure], ["network", up, along])
         mesh.set_clim(*(np.nanmin(every), np.nanmax(every)) if np.isfinite(every).any() else (0, 1))
-    axes.figure.colorbar(mesh, ax=axes, label=axis_label(results, measure), format=_percent(results, measure))
+    axes.figure.colorbar(mesh, ax=axes, label=drawn_label(results, measure), format=_percent(results, measure))
     row, place = np.nonzero(_faulty(one, [up, along]))
     small: Style = {"ms": min(5, 150 / max(len(x), len(y)))}
     axes.plot(x[place], y[row], **FAULT | small)
@@ -94,10 +94,10 @@ def plot_sample(results: xr.Dataset, measure: str, along: str, axes: Axes | None
 def network_styles(results: xr.Dataset, coloured: bool) -> list[Style]:
     """Each network has its line and marker, and its colour unless that tells the values of a parameter."""
     return [
-        {"label": str(name), "ls": LINES[k % len(LINES)], "marker": MARKERS[k % len(MARKERS)]}
+        {"label": name, "ls": LINES[k % len(LINES)], "marker": MARKERS[k % len(MARKERS)]}
         | {"color": COLOURS[k % len(COLOURS)] if coloured else "black"}
         | ({"markerfacecolor": "white"} if k % 2 else {})
-        for k, name in enumerate(np.atleast_1d(results["network"]))
+        for k, name in enumerate(drawn_networks(results).values())
     ]
 
 
@@ -137,7 +137,7 @@ def _curves(results: xr.Dataset, along: str, by: str | None) -> Iterator[tuple[x
 
 def _measure_axes(results: xr.Dataset, measure: str, axes: Axes | None) -> Axes:
     axes = axes or Figure(layout="constrained").subplots()
-    axes.set_ylabel(axis_label(results, measure))
+    axes.set_ylabel(drawn_label(results, measure))
     if percent := _percent(results, measure):
         axes.yaxis.set_major_formatter(percent)
     return axes
@@ -153,10 +153,13 @@ def _axis(axes: Axes, which: str, results: xr.Dataset, dim: str) -> NDArray:
         return _scale(axes, which, results, dim)
     names, places = parameters(results, dim), np.arange(results.sizes[dim])
     ticks = places[:: -(-len(places) // MOST_TICKS)] if dim == "pair" else places
-    cells = [[f"{v:.4g}" if dim == "pair" else v for v in results[name].values[ticks]] for name in names]
+    if dim == "pair":
+        cells = [[f"{value:.4g}" for value in results[name].values[ticks]] for name in names]
+    else:
+        cells = [list(drawn_networks(results).values())]
     slant = {"rotation": 30, "ha": "right", "rotation_mode": "anchor"} if dim == "network" else {}
     getattr(axes, f"set_{which}ticks")(ticks, ["\n".join(column) for column in zip(*cells, strict=True)], **slant)
-    axes.set(**{f"{which}label": "\n".join(axis_label(results, name) for name in names)})
+    axes.set(**{f"{which}label": "\n".join(drawn_label(results, name) for name in names)})
     axes.set(**{f"{which}lim": (-0.5, len(places) - 0.5)})
     return places
 
@@ -175,7 +178,7 @@ def _scale(axes: Axes, which: str, results: xr.Dataset, name: str) -> NDArray:
     if results[name].dims != ("sample",) and len(values) <= MOST_TICKS and spaced:
         axis.set_ticks(values, [f"{value:.4g}" for value in values])
         axis.set_minor_locator(NullLocator())
-    axis.set_label_text(axis_label(results, name))
+    axis.set_label_text(drawn_label(results, name))
     return values
 
 

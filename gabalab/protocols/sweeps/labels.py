@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 
+import numpy as np
 import xarray as xr
 
+from gabalab.analysis.plotting import literal
 from gabalab.errors import InputError, unknown
 from gabalab.protocols.results import settings_of
 
-__all__ = ["axis_label", "is_share", "labelled", "unit", "words"]
+__all__ = ["axis_label", "drawn_label", "drawn_networks", "is_share", "labelled", "unit", "words"]
 
 WORDS = {
     "C": "capacitance",
@@ -67,7 +69,21 @@ def labelled(results: xr.Dataset, labels: Mapping[str, str]) -> xr.Dataset:
     renamed = [labels.get(name, name) for name in networks]
     if len(set(renamed)) < len(renamed):
         raise InputError(f"The networks need different labels, not {', '.join(renamed)}.")
-    return results.assign_coords(network=results["network"].copy(data=renamed))
+    network = results["network"].copy(data=renamed)
+    network.encoding["labels"] = [labels[name] for name in networks if name in labels]
+    return results.assign_coords(network=network)
+
+
+def drawn_networks(results: xr.Dataset) -> dict[str, str]:
+    """Each network's name as Matplotlib needs it. Only a label that was given for it may hold mathematics."""
+    labels = results["network"].encoding.get("labels", ())
+    return {name: name if name in labels else literal(name) for name in np.atleast_1d(results["network"]).tolist()}
+
+
+def drawn_label(results: xr.Dataset, name: str) -> str:
+    """`axis_label` as Matplotlib needs it."""
+    written = axis_label(results, name)
+    return written if "long_name" in results[name].attrs else literal(written)
 
 
 def words(results: xr.Dataset, name: str) -> str:

@@ -12,6 +12,7 @@ from scipy.special import stdtrit
 
 from gabalab.analysis.bootstrap import LEVEL
 from gabalab.analysis.consensus import consensus
+from gabalab.protocols.contents import is_untouched
 from gabalab.protocols.runner import Measures, Piece, Runner
 from gabalab.protocols.sweeps.bench import FAILED, OK, STATUSES, Bench, layouts, rows
 from gabalab.protocols.sweeps.settings import Columns, default
@@ -63,13 +64,18 @@ class Points:
         self._sorted = self.keys[self._order]
 
     def contain(self, earlier: xr.Dataset) -> bool:
-        return earlier.attrs["protocol"] == "sweep" and bool(np.isin(earlier["key"].values, self.keys).all())
+        is_sweep = earlier.attrs["protocol"] == "sweep" and is_untouched(earlier)
+        return is_sweep and bool(np.isin(_stored_keys(earlier), self.keys).all())
+
+    def keys_as_text(self) -> NDArray[np.str_]:
+        """For a result, since NetCDF 3 has no integers this wide."""
+        return np.array([f"{key:016x}" for key in self.keys.tolist()])
 
     def adopt_results(self, earlier: xr.Dataset) -> None:
         values = np.stack([earlier[measure.name].values.reshape(-1, 3) for measure in self.measures], axis=1)
         status = (earlier["status"].values.reshape(-1, 1) == np.array(STATUSES)).argmax(axis=1)
         reasons = earlier["no_frequency"].values.ravel() if "no_frequency" in earlier else np.full(len(status), "")
-        self._adopt(earlier["key"].values.ravel(), values, reasons, status, earlier["cause"].values.ravel())
+        self._adopt(_stored_keys(earlier), values, reasons, status, earlier["cause"].values.ravel())
 
     def adopt_pieces(self, pieces: Iterable[Measures]) -> None:
         for piece in pieces:
@@ -147,6 +153,10 @@ class Points:
             margin = stdtrit(images - 1, (1 + LEVEL) / 2) * np.sqrt(scatter * images / (images - 1)) / below
         found = np.stack([ratio, ratio - margin, ratio + margin], axis=-1)
         return np.where([[measure.share] for measure in self.measures], found.clip(0, 1), found)
+
+
+def _stored_keys(results: xr.Dataset) -> NDArray[np.uint64]:
+    return np.array([int(key, 16) for key in results["key"].values.ravel().tolist()], np.uint64)
 
 
 def _keys(bench: Bench, columns: Columns) -> NDArray[np.uint64]:

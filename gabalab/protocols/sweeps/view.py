@@ -15,7 +15,7 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 from gabalab.analysis.plotting import entry
 from gabalab.protocols.results import settings_of
 from gabalab.protocols.sweeps import figures
-from gabalab.protocols.sweeps.labels import words
+from gabalab.protocols.sweeps.labels import drawn_networks, words
 
 __all__ = ["View"]
 
@@ -64,7 +64,7 @@ class View:
             else:
                 figures.plot_lines(self.results, measure, self.along, self.by, axes)
             if len(self.networks) > 1:
-                axes.set_title(str(network), loc="right", fontsize="medium")
+                axes.set_title(drawn_networks(self.results)[str(network)], loc="right", fontsize="medium")
             if 1 < len(panels) <= len(ascii_lowercase):
                 axes.set_title(ascii_lowercase[place], loc="left", fontweight="bold")
         figure.align_ylabels()
