@@ -17,19 +17,22 @@ UNITS = {
     **dict.fromkeys(("us", "usec", "\N{GREEK SMALL LETTER MU}s"), 1e-6),
 }
 TIME = re.compile(r"(?:(?:(?:spike|spk)[_.]?)?time(?:stamp)?s?|t|spkt)(?:[_.]*[_(\[/.](?:in_)?(?!offset)(\w+)[)\].]?)?")
-NUMBER = "(ids?|idx|index|indices|no|nr|num|number|name|label)?"
+NUMBER = "(ids?|idx|index|indices|no|nr|num|number)?"
+SORTED = f"(unit|(spike)?cluster)s?({NUMBER}|name)"
+VAGUE = "i|id|nid"  # may as well count the rows
 # For each role, its names by precedence, with only their letters and digits. A lesser one is then an unknown column.
 NAMES = {
     "cell": (
         "cell",
-        f"(cell|neuron|node)s?{NUMBER}|senders?(id)?|gids?|spkid",
-        f"(unit|(spike)?cluster)s?{NUMBER}",
-        "i|id|nid",
+        "(cell|neuron)(ids?)?|nodeids?|senders?|gids?|spkid",
+        f"(cell|neuron|node|sender)s?{NUMBER}",
+        "(cell|neuron)name",
+        SORTED,
+        VAGUE,
     ),
     "population": ("population", "|".join(key.replace("_", "") for key in POPULATION_KEYS), "pop(ulation)?(name|id)?"),
-    "trial": ("trial", f"trials?{NUMBER}", f"(repeat|repetition|rep|sweep|episode)s?{NUMBER}"),
+    "trial": ("trial", "trialid", f"trials?{NUMBER}", f"(repeat|repetition|rep|sweep|episode)s?{NUMBER}"),
 }
-SORTED = re.compile(NAMES["cell"][2])
 
 
 @dataclass(frozen=True)
@@ -61,12 +64,14 @@ class SpikeColumns:
             given = [name for name in table.names if stated.get(folded(name), "").replace("unit", "cell") == role]
             tiers = [[name for name in free if re.fullmatch(pattern, plain(name))] for pattern in patterns]
             found = next(filter(None, tiers), [])
+            if found and re.fullmatch(VAGUE, plain(found[0])) and (given or _counts_rows(table, found[0])):
+                found = []
             if len(found) > 1 or not (found or given or role != "cell"):
                 raise _not_one(table, role, found, f"Say what they are with --roles, such as NAME={role}.")
             if found or given:
                 labels[role] = given + found
         used = {time, offset, *(name for names in labels.values() for name in names)}
-        sorted_units = "unit" in stated.values() or any(SORTED.fullmatch(plain(name)) for name in labels["cell"])
+        sorted_units = "unit" in stated.values() or any(re.fullmatch(SORTED, plain(name)) for name in labels["cell"])
         return cls(time, unit, offset, labels, sorted_units, [name for name in free if name not in used])
 
 
@@ -79,6 +84,10 @@ def is_header(cells: list[str]) -> bool:
 def plain(name: str) -> str:
     """With only its letters and digits, so that Trial No., trial_no and trialNo are one name."""
     return re.sub(r"[\W_]", "", folded(name))
+
+
+def _counts_rows(table: TextTable, name: str) -> bool:
+    return len(set(table.column(name))) == len(table.lines)
 
 
 def _time(table: TextTable, names: list[str], selection: Selection) -> tuple[str, float]:

@@ -101,11 +101,9 @@ def _parts(path: Path, selection: Selection) -> tuple[list[_Part], SpikeColumns 
             times -= numbers[:, 1] * 1e-3
         labels = {role: _joined(table, names, mark) for role, names in columns.labels.items()}
         parts.append(_Part(times, labels, {name: pd.Categorical(table.column(name)) for name in others}))
-    cells, name = parts[0].labels["cell"].categories, columns.labels["cell"][0]
+    cells = parts[0].labels["cell"].categories
     if selection.columns and (timed := [label for label in cells if re.fullmatch(r"\d*[.,][\deE+-]+", label)]):
         raise InputError(f"{path} has a cell {timed[0]}, which looks like a time. Are the --columns in this order?")
-    if folded(name) in ("i", "id") and not selection.roles and len(cells) == len(first.lines) > 1:
-        raise InputError(f"In {path}, the column {name!r} may only count the rows. If not, give --roles {name}=cell.")
     return parts, columns
 
 

@@ -47,6 +47,16 @@ def test_the_usual_names_of_cells_and_trials_are_known(read, cell, trial):
     assert (len(found.names), found.duration) == (5, 6)
 
 
+def test_a_lesser_name_yields_to_a_usual_one(read):
+    rows = spikes().rename(columns={"cell": "neuron_id", "trial": "trial_id"})
+    found = read(rows.assign(neuron_name=rows.neuron_id // 2, trial_number=rows.trial_id + 1, id=range(len(rows))))
+    assert (len(found.names), len(found.spans)) == (5, 6)
+    rows = rows.rename(columns={"neuron_id": "who"}).assign(id=range(len(rows)))
+    with pytest.raises(InputError, match="needs one column cell"):
+        read(rows)
+    assert len(read(rows, roles={"who": "cell"}).names) == 5
+
+
 def test_a_column_that_may_tell_trials_or_cells_apart_is_asked_about(read, monkeypatch):
     monkeypatch.setattr(spike_rows, "ROWS", 100)  # it is constant in the first part
     rows = pd.concat([spikes(seed=block).assign(block=block) for block in (1, 2)])
