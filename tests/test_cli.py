@@ -26,12 +26,12 @@ import itertools, os, signal, sys
 from gabalab.cli import main
 from gabalab.protocols.replay import Replay
 
-def stop_or_run(*arguments, run=Replay.simulate, calls=itertools.count(), **options):
+def stop_or_run(*arguments, run=Replay.run, calls=itertools.count(), **options):
     if next(calls) == 3:
         os.kill(os.getpid(), int(sys.argv[1]))
     return run(*arguments, **options)
 
-Replay.simulate = stop_or_run
+Replay.run = stop_or_run
 signal.signal(signal.SIGINT, signal.default_int_handler)
 sys.exit(main(sys.argv[2:]))
 """

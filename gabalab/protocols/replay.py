@@ -116,15 +116,17 @@ class Replay:
 
     def follow(self, images: Images) -> tuple[Outcome, NDArray[np.float64]]:
         """What `run` gives on one core, and the voltage readout's evidence at each of the `checks`."""
-        dt, index = self.network.dt, noise_index(images.indices[:, None], range(self.encodings))
+        dt = self.network.dt
         recording = replace(RECORDING, traces={**RECORDING.traces, "evidence": evidence_trace(dt)})
-        outcome = self.simulate(self.inputs(images.pixels), index, recording, jobs=1)
+        outcome = self.run(images.pixels, 1, images.indices, recording)
         return outcome, voltage_evidence(outcome.traces["evidence"], dt)
 
-    def run(self, pixels: NDArray, jobs: int | None = None, indices: NDArray | None = None) -> Outcome:
+    def run(
+        self, pixels: NDArray, jobs: int | None = None, indices: NDArray | None = None, recording: Recording = RECORDING
+    ) -> Outcome:
         """The spikes of "exc", "inh" and "out", and the summed output "voltage". An image's trials adjoin.
 
         The images' `indices`, by default 0, 1, 2 and so on, decide the noise of a model that has its own.
         """
         indices = np.arange(len(pixels)) if indices is None else indices
-        return self.simulate(self.inputs(pixels), noise_index(indices[:, None], range(self.encodings)), jobs=jobs)
+        return self.simulate(self.inputs(pixels), noise_index(indices[:, None], range(self.encodings)), recording, jobs)

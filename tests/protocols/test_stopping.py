@@ -26,7 +26,7 @@ def results(mini_network, mini_images):
 
 def shown(replay, images):
     recording = Recording(("exc", "inh", "out"), {"voltage": voltage_trace(1)}, state=False)
-    return replay.simulate(replay.inputs(images.pixels), None, recording)
+    return replay.run(images.pixels, recording=recording)
 
 
 def run_online(outcome, labels, rule, threshold, temperature):
