@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-__all__ = ["GabalabError", "InputError", "SetupError", "UnsupportedError", "WriteError", "unknown"]
+__all__ = ["GabalabError", "InputError", "SetupError", "SizeError", "UnsupportedError", "WriteError", "unknown"]
 
 
 class GabalabError(Exception):
@@ -12,6 +12,10 @@ class GabalabError(Exception):
 
 class InputError(GabalabError, ValueError):
     """A value, name or file is not what is allowed."""
+
+
+class SizeError(InputError, MemoryError):
+    """What is asked for does not fit this machine's memory."""
 
 
 class UnsupportedError(GabalabError, NotImplementedError):

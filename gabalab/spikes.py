@@ -13,6 +13,8 @@ from gabalab.errors import InputError
 
 __all__ = ["Spikes"]
 
+AT_ONCE = 2**22  # spikes at most in a step of work that needs several numbers for each
+
 
 @dataclass(frozen=True, eq=False)
 class Spikes:
@@ -105,6 +107,21 @@ class Spikes:
     def so_far(self, elapsed: NDArray[np.integer]) -> NDArray[np.int64]:
         """Spikes before each of these steps, which rise from 0 to the trial's length; shape (trials, times)."""
         return np.pad(np.add.reduceat(self.counts, elapsed[:-1], axis=1).cumsum(axis=1), ((0, 0), (1, 0)))
+
+    def of_cells(self, chosen: range) -> Spikes:
+        """The spikes of a run of cells, numbered from the first of them."""
+        counts, kept = self.counts.ravel(), np.zeros(self.counts.size, np.int32)
+        cells, rows, read, written = np.empty_like(self.cells), max(1, AT_ONCE // self.size), 0, 0
+        for first in range(0, len(counts), rows):
+            ends = np.cumsum(counts[first : first + rows])
+            block = self.cells[read : read + ends[-1]]
+            inside = (block >= chosen.start) & (block < chosen.stop)
+            so_far = np.concatenate([[0], np.cumsum(inside)])[ends]
+            kept[first : first + rows] = np.diff(so_far, prepend=0)
+            cells[written : written + so_far[-1]] = block[inside] - chosen.start
+            read, written = read + ends[-1], written + so_far[-1]
+        cells.resize(written, refcheck=False)
+        return Spikes(kept.reshape(self.counts.shape), cells, len(chosen))
 
     def window(self, start: int, stop: int) -> Spikes:
         """The steps from `start` up to `stop` of every trial."""

@@ -1,37 +1,43 @@
 """Run a Brian2 network over many trials. Nothing here knows of any particular model."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from importlib import import_module
 
 from brian2 import Network, Quantity, second
 from numpy.typing import ArrayLike
 
-from gabalab.backends.contract import Outcome, Recording, Trace, Trials
+from gabalab.backends.circuit import Circuit
+from gabalab.backends.contract import Ending, Outcome, Recording, Trace, Trials
 from gabalab.backends.reader import read_circuit
 from gabalab.backends.simulator import Simulator
 from gabalab.backends.support import check_support
-from gabalab.errors import unknown
+from gabalab.errors import InputError, unknown
 from gabalab.units import steps_in
 
 __all__ = ["BACKENDS", "Outcome", "Recording", "Simulator", "Trace", "Trials", "precision_for", "prepare", "simulate"]
 
-# name: (module, simulator, default precision)
+# name: (module, simulator)
 BACKENDS = {
-    "batch": ("engine.cpu", "CpuSimulator", "float32"),
-    "brian2": ("standalone", "StandaloneSimulator", "float64"),
-    "brian2cuda": ("standalone", "Brian2CudaSimulator", "float64"),
-    "cuda": ("engine.gpu", "GpuSimulator", "float32"),
+    "batch": ("engine.cpu", "CpuSimulator"),
+    "brian2": ("standalone", "StandaloneSimulator"),
+    "brian2cuda": ("standalone", "Brian2CudaSimulator"),
+    "cuda": ("engine.gpu", "GpuSimulator"),
 }
 PRECISIONS = ("float32", "float64")
 
 
-def precision_for(backend: str, precision: str | None = None) -> str:
-    """The precision that a backend will use: the one given, or its default. Both names are checked."""
+def precision_for(backend: str, precision: str | None = None, single_agrees: bool = False) -> str:
+    """The precision given, or else float64. Both names are checked.
+
+    `single_agrees` says that tests hold this very model in float32 to its results in float64. The engine then uses
+    float32, which is twice as fast. Brian2's own backends serve as references, and stay in float64.
+    """
     if backend not in BACKENDS:
         raise unknown("backend", backend, BACKENDS)
     if precision is not None and precision not in PRECISIONS:
         raise unknown("precision", precision, PRECISIONS)
-    return precision or BACKENDS[backend][2]
+    return precision or ("float32" if single_agrees and backend in ("batch", "cuda") else "float64")
 
 
 def prepare(
@@ -47,7 +53,7 @@ def prepare(
     supplies the constants that its objects do not hold themselves, as in `brian2.Network.run`.
     """
     precision = precision_for(backend, precision)
-    module, simulator, _ = BACKENDS[backend]
+    module, simulator = BACKENDS[backend]
     circuit = read_circuit(network, recording or Recording(), namespace or {})
     check_support(circuit, backend)
     return getattr(import_module(f"{__name__}.{module}"), simulator)(circuit, precision)
@@ -56,24 +62,51 @@ def prepare(
 def simulate(
     network: Network,
     duration: Quantity,
-    trials: int = 1,
+    trials: int | None = None,
     *,
     values: Mapping[str, Quantity | ArrayLike] | None = None,
-    seed: int = 0,
+    seed: int | None = None,
+    after: Outcome | None = None,
     recording: Recording | None = None,
     namespace: Mapping[str, object] | None = None,
     backend: str = "batch",
     precision: str | None = None,
     jobs: int | None = None,
 ) -> Outcome:
-    """Run `trials` independent copies of a Brian2 network for `duration`, from its present state and time.
+    """Run one or more independent `trials` of a Brian2 network for `duration`, from its present state and time.
 
     The outcome holds what the network's monitors would record, under their names, and what `recording` asks for:
     by default, the final state. The network and its monitors are left unchanged. `values` replaces constants and
     variables, for all trials or for each, as in `Trials`. Trial k draws random numbers that depend on `seed` and
-    k alone.
+    k alone; the default seed is 0.
+
+    With `after`, an earlier outcome of the same network, its trials go on from their final state and time. They keep
+    their seed and values, except those given here. The two runs then equal one long one.
     """
     simulator = prepare(network, recording, backend, precision, namespace)
-    dt = simulator.circuit.dt
-    steps, first_step = steps_in("duration", duration, dt * second), round(network.t_ / dt)
-    return simulator.run(Trials(trials, steps, first_step, values or {}, seed=seed), jobs)
+    circuit, state = simulator.circuit, {}
+    before = Ending(1, network.t_, 0, {})
+    if after is not None:
+        before = _ending(after, circuit, trials)
+        state = {**before.values, **after.state}
+    first_step = round(before.time / circuit.dt)
+    if after is not None and abs(before.time / circuit.dt - first_step) > 1e-4:
+        raise InputError("The earlier outcome ends between two of this network's time steps.")
+    count, seed = before.trials if trials is None else trials, before.seed if seed is None else seed
+    steps, values = steps_in("duration", duration, circuit.dt * second), values or {}
+    outcome = simulator.run(Trials(count, steps, first_step, values, state, seed=seed), jobs)
+    lasting = {**before.values, **circuit.constants_among(values)}
+    return replace(outcome, ending=Ending(count, (first_step + steps) * circuit.dt, seed, lasting))
+
+
+def _ending(earlier: Outcome, circuit: Circuit, trials: int | None) -> Ending:
+    if not isinstance(earlier, Outcome) or earlier.ending is None:
+        raise InputError("after must be an Outcome that simulate returned.")
+    if missing := [key for key, field in circuit.fields.items() if field.written and key not in earlier.state]:
+        raise InputError(
+            f"The earlier outcome has no final state of {missing[0]}. It must come from the same network, and from a "
+            "Recording that keeps the state."
+        )
+    if earlier.ending.trials > 1 and trials not in (None, earlier.ending.trials):
+        raise InputError(f"The earlier outcome has {earlier.ending.trials} trials, so trials cannot be {trials}.")
+    return earlier.ending

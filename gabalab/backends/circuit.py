@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from copy import copy
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from brian2 import Network
@@ -53,6 +54,10 @@ class Field:
     @property
     def size(self) -> int:
         return self.default.size
+
+    @property
+    def is_event_time(self) -> bool:
+        return self.name in ("lastspike", "lastupdate")
 
 
 @dataclass(frozen=True)
@@ -148,12 +153,7 @@ class View:
     rate: bool = False
 
     def of(self, spikes: Spikes) -> Spikes:
-        if self.cells is None:
-            return spikes
-        kept = (spikes.cells >= self.cells.start) & (spikes.cells < self.cells.stop)
-        so_far = np.concatenate([[0], np.cumsum(kept)])[np.cumsum(spikes.counts)]
-        counts = np.diff(so_far, prepend=0).astype(np.int32).reshape(spikes.counts.shape)
-        return Spikes(counts, spikes.cells[kept] - self.cells.start, len(self.cells))
+        return spikes if self.cells is None else spikes.of_cells(self.cells)
 
 
 @dataclass(frozen=True)
@@ -166,10 +166,11 @@ class Source:
 
     def own_spikes(self, first_step: NDArray[np.int32], steps: NDArray[np.int32]) -> Spikes:
         """Those of its spikes that fall in each trial."""
-        since = self.steps - first_step[:, None]
-        trial, spike = np.nonzero((since >= 0) & (since < steps[:, None]))
-        shape = {"trials": len(steps), "steps": int(steps.max()), "size": self.size}
-        return Spikes.from_events(trial, since[trial, spike], self.cells[spike], **shape)
+        spans, which = np.unique(np.column_stack([first_step, steps]), axis=0, return_inverse=True)
+        since = self.steps - spans[:, :1]
+        span, spike = np.nonzero((since >= 0) & (since < spans[:, 1:]))
+        shape = {"trials": len(spans), "steps": int(steps.max()), "size": self.size}
+        return Spikes.from_events(span, since[span, spike], self.cells[spike], **shape)[which.ravel()]
 
 
 @dataclass
@@ -214,4 +215,12 @@ class Circuit:
         found = [name] if name in self.fields else [full for full, entry in self.fields.items() if entry.name == name]
         if not found:
             raise unknown("constant or variable", name, self.fields)
+        return found
+
+    def constants_among(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """Copies, by their full names, of those `values` that the network does not write."""
+        found: dict[str, Any] = {}
+        for name in sorted(values, key=lambda name: "." in name):
+            if not name.endswith((".in_flight", ".delays_hash")):
+                found |= {key: copy(values[name]) for key in self.named(name) if not self.fields[key].written}
         return found

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from gabalab.spikes import Spikes
 
-__all__ = ["Outcome", "Recording", "Trace", "Trials"]
+__all__ = ["Ending", "Outcome", "Recording", "Trace", "Trials"]
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,8 @@ class Trials:
         "C" names it in every object that has one. A constant or shared variable has shape () or (count,).
         A variable of n cells or synapses has any shape that broadcasts to (count, n).
     state : mapping of name to quantity
-        The initial state, named and shaped like `values`. Pass `Outcome.state` to go on from there.
+        The initial state, named and shaped like `values`. To go on from an earlier run, pass its `Outcome.state`,
+        and the step at which it ended as `first_step`.
     inputs : mapping of name to Spikes
         What each named `SpikeGeneratorGroup` fires. One not named fires the spikes that it holds.
     seed, index : int or shape (count,)
@@ -70,6 +71,16 @@ class Trials:
 
 
 @dataclass(frozen=True)
+class Ending:
+    """Where so many trials stopped, and the seed and values that they ran with."""
+
+    trials: int
+    time: float
+    seed: int
+    values: Mapping[str, Quantity | ArrayLike]
+
+
+@dataclass(frozen=True)
 class Outcome:
     """What the trials did.
 
@@ -82,8 +93,10 @@ class Outcome:
     state : mapping of "group.variable" to quantity, shape (trials, cells)
         Every variable that the network writes, after the last step. "group.in_flight" holds the Spikes that
         delays still keep from their synapses, latest step first, and "group.delays_hash" a hash of those delays.
+    ending : of an outcome of `simulate`, what it needs besides the state to go on from there
     """
 
     spikes: Mapping[str, Spikes]
     traces: Mapping[str, Quantity]
     state: Mapping[str, Quantity]
+    ending: Ending | None = field(default=None, repr=False)

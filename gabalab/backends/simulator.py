@@ -2,26 +2,29 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from brian2 import Hz, Quantity
+from brian2 import Hz, Quantity, second
 from numpy.typing import ArrayLike, NDArray
 
 from gabalab.backends.circuit import Circuit
 from gabalab.backends.contract import Outcome, Trials
-from gabalab.cores import core_count
+from gabalab.backends.joining import join
+from gabalab.cores import core_count, in_order
 from gabalab.errors import InputError, unknown
+from gabalab.memory import aligned, check_room
 from gabalab.spikes import Spikes
-from gabalab.units import checked, whole
+from gabalab.units import checked, text, whole
 
-__all__ = ["LAST_STEP", "Batch", "Simulator", "join"]
+__all__ = ["LAST_STEP", "Batch", "Simulator"]
 
 LAST_STEP = 2**30  # differences between steps must fit 32 bits: 29 hours at 0.1 ms
+BYTES_A_TRIAL = 64  # for its length, start and keys
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,7 @@ class Batch:
     `values` holds only the fields that differ from the network's own, by full name, each with shape
     (1 or trials, field size). `inputs` holds every input, with a column for each step of the longest trial.
     `in_flight` holds groups' earlier spikes, and `delays_hash` a hash of the delays that each trial sent them with.
-    `keys` holds the two words that decide each trial's random numbers.
+    `keys` holds the two words that decide each trial's random numbers. `traces` is where the run writes its traces.
     """
 
     steps: NDArray[np.int32]
@@ -41,11 +44,12 @@ class Batch:
     in_flight: Mapping[str, Spikes]
     delays_hash: Mapping[str, NDArray]
     keys: NDArray[np.int32]
+    traces: Mapping[str, NDArray]
 
     def __len__(self) -> int:
         return len(self.steps)
 
-    def __getitem__(self, trials: slice | NDArray[np.integer]) -> Batch:
+    def __getitem__(self, trials: slice) -> Batch:
         steps = self.steps[trials]
         inputs = {name: spikes[trials] for name, spikes in self.inputs.items()}
         return Batch(
@@ -56,6 +60,7 @@ class Batch:
             {name: spikes[trials] for name, spikes in self.in_flight.items()},
             {name: hashes[trials] for name, hashes in self.delays_hash.items()},
             self.keys[trials],
+            {name: trace[trials] for name, trace in self.traces.items()},
         )
 
 
@@ -71,13 +76,13 @@ class Simulator(ABC):
         batch = self._check(trials)
         jobs = core_count(jobs)
         size = self.part_size(batch, jobs) if len(batch) > 1 else 1
-        parts = [batch] if size >= len(batch) else [batch[first : first + size] for first in range(0, len(batch), size)]
-        if jobs == 1 or len(parts) == 1:
-            outcome = join([self.simulate(part) for part in parts])
-        else:
-            with ThreadPoolExecutor(jobs) as pool:
-                outcome = join(list(pool.map(self.simulate, parts)))
-        return self._present(outcome, batch)
+        parts = (batch[first : first + size] for first in range(0, len(batch), size)) if size < len(batch) else [batch]
+        outcome = join(in_order(self._run_part, parts, jobs if size < len(batch) else 1), batch.steps)
+        fields, probes = self.circuit.fields, self.circuit.probes
+        traces = {name: Quantity(trace, dim=probes[name].dim) for name, trace in batch.traces.items()}
+        traces |= {name: Quantity(rate, dim=Hz.dim) for name, rate in outcome.traces.items()}
+        state = {name: _with_unit(v, fields[name].dim) if name in fields else v for name, v in outcome.state.items()}
+        return Outcome(outcome.spikes, traces, state)
 
     @abstractmethod
     def part_size(self, batch: Batch, jobs: int) -> int:
@@ -85,24 +90,51 @@ class Simulator(ABC):
 
     @abstractmethod
     def simulate(self, batch: Batch) -> Outcome:
-        """Run checked trials on one core or device, and return plain arrays in SI units."""
+        """Run checked trials on one core or device. Fill `batch.traces`, and return the rest as plain SI arrays."""
 
-    def _present(self, outcome: Outcome, batch: Batch) -> Outcome:
-        """Give the arrays their units, and each monitor its share of the spikes."""
-        circuit, fields = self.circuit, self.circuit.fields
-        spikes = {name: view.of(outcome.spikes[view.group]) for name, view in circuit.views.items()}
-        traces = {name: _with_unit(trace, circuit.probes[name].dim) for name, trace in outcome.traces.items()}
-        for name in [name for name, view in circuit.views.items() if view.rate]:
-            fired = spikes.pop(name)
-            running = np.arange(fired.counts.shape[1]) < batch.steps[:, None]
-            traces[f"{name}.rate"] = np.where(running, fired.counts / circuit.dt / fired.size, np.nan)[..., None] * Hz
-        state = {name: _with_unit(v, fields[name].dim) if name in fields else v for name, v in outcome.state.items()}
-        return Outcome(spikes, traces, state)
+    def _run_part(self, batch: Batch) -> Outcome:
+        """Simulate, mark the bins that no step reached, and give each monitor its share of the spikes."""
+        circuit = self.circuit
+        unnamed = circuit.inputs.keys() - batch.inputs.keys()
+        own = {name: circuit.inputs[name].own_spikes(batch.first_step, batch.steps) for name in unnamed}
+        outcome = self.simulate(replace(batch, inputs={**batch.inputs, **own}) if own else batch)
+        for name, trace in batch.traces.items():
+            probe = circuit.probes[name]
+            wait = 0 if probe.chosen is None else -batch.first_step % probe.trace.every  # for a monitor's clock
+            filled = -((wait - batch.steps) // probe.trace.every)
+            for trial in np.flatnonzero(filled < trace.shape[1]):
+                trace[trial, filled[trial] :] = np.nan
+        spikes, rates = {}, {}
+        for name, view in circuit.views.items():
+            fired = view.of(outcome.spikes[view.group])
+            if view.rate:
+                running = np.arange(fired.counts.shape[1]) < batch.steps[:, None]
+                rates[f"{name}.rate"] = np.where(running, fired.counts / circuit.dt / fired.size, np.nan)[..., None]
+            else:
+                spikes[name] = fired
+        return Outcome(spikes, rates, outcome.state)
+
+    def _traces(self, count: int, steps: int) -> dict[str, NDArray]:
+        """Room for the traces, provided that all of the outcome whose size is known will fit."""
+        circuit = self.circuit
+        shapes = {name: (count, -(-steps // probe.trace.every), probe.size) for name, probe in circuit.probes.items()}
+        written = [field.size for field in circuit.fields.values() if field.written and circuit.recording.state]
+        needed = self.dtype.itemsize * (sum(map(math.prod, shapes.values())) + count * sum(written))
+        needed += count * (BYTES_A_TRIAL + steps * sum(8 if view.rate else 4 for view in circuit.views.values()))
+        check_room(needed, f"The outcome of {count:,} x {steps:,} steps")
+        # The allocator hands one large block out again on the next call; several it would give back to the
+        # system, and touching fresh pages costs as much as filling them.
+        block, traces = aligned((sum(map(math.prod, shapes.values())),), self.dtype), {}
+        for name, shape in sorted(shapes.items(), key=lambda pair: -pair[1][2]):
+            traces[name], block = block[: math.prod(shape)].reshape(shape), block[math.prod(shape) :]
+        return {name: traces[name] for name in shapes}
 
     def _check(self, trials: Trials) -> Batch:
         count = whole("count", trials.count)
-        steps = _per_trial("steps", trials.steps, count, least=1)
-        first_step = _per_trial("first_step", trials.first_step, count, least=0)
+        longest = _per_trial("steps", trials.steps, count, least=1).max()
+        traces = self._traces(count, int(longest))
+        steps = np.full(count, trials.steps, np.int32)
+        first_step = np.full(count, _per_trial("first_step", trials.first_step, count, least=0), np.int32)
         if (first_step.astype(np.int64) + steps).max() > LAST_STEP:
             raise InputError(f"A trial must end by step {LAST_STEP:,}.")
         given: list[tuple[str, Any]] = [*trials.state.items(), *trials.values.items()]
@@ -114,27 +146,36 @@ class Simulator(ABC):
         }
         hashes = {group: _check_hash(group, dict(given).get(f"{group}.delays_hash"), count) for group in in_flight}
         queues = {*delayed, *(f"{group}.delays_hash" for group in delayed.values())}
-        given = [pair for pair in given if pair[0] not in queues]
-        given.sort(key=lambda pair: "." in pair[0])  # "exc.C" overrules a bare "C"
-        values = {
-            full: self._check_value(full, value, count) for name, value in given for full in self.circuit.named(name)
-        }
+        values: dict[str, NDArray] = {}
+        for named in (trials.state, trials.values):
+            for name in sorted(named.keys() - queues, key=lambda name: "." in name):  # "exc.C" overrules a bare "C"
+                values |= {full: self._check_value(full, named[name], count) for full in self.circuit.named(name)}
+        self._check_past(values, first_step)
         for name in trials.inputs.keys() - self.circuit.inputs.keys():
             raise unknown("input", name, self.circuit.inputs)
         inputs = {
-            name: _check_input(name, trials.inputs[name], source.size, steps)
-            if name in trials.inputs
-            else source.own_spikes(first_step, steps)
-            for name, source in self.circuit.inputs.items()
+            name: _check_input(name, spikes, self.circuit.inputs[name].size, steps)
+            for name, spikes in trials.inputs.items()
         }
-        return Batch(steps, first_step, values, inputs, in_flight, hashes, self._keys(trials))
+        return Batch(steps, first_step, values, inputs, in_flight, hashes, self._keys(trials), traces)
+
+    def _check_past(self, values: Mapping[str, NDArray], first_step: NDArray[np.int32]) -> None:
+        """A last spike in the future would keep its cell refractory, and a last update there reverse a decay."""
+        for name, times in values.items():
+            if self.circuit.fields[name].is_event_time:
+                latest = times.max(axis=1, initial=-np.inf)
+                if (latest / self.circuit.dt > first_step + 0.5).any():
+                    raise InputError(
+                        f"{name} reaches {text(latest.max() * second)}, which is after the trial starts. To go on from "
+                        "a final state, use simulate(..., after=outcome), or give Trials the first_step where it ended."
+                    )
 
     def _keys(self, trials: Trials) -> NDArray[np.int32]:
         index = np.arange(trials.count) if trials.index is None else trials.index
-        pairs = [_per_trial(*named, trials.count, 0, np.uint64) for named in (("seed", trials.seed), ("index", index))]
+        pairs = [_per_trial(*named, trials.count, 0, 2**64 - 1) for named in (("seed", trials.seed), ("index", index))]
         if not self.circuit.random:
             return np.zeros((trials.count, 2), np.int32)
-        words = np.column_stack(pairs).view(np.uint32)
+        words = np.column_stack([np.full(trials.count, each, np.uint64) for each in pairs]).view(np.uint32)
         return np.array([np.random.SeedSequence(row).generate_state(2) for row in words]).view(np.int32)
 
     def _check_value(self, name: str, value: Quantity | ArrayLike, count: int) -> NDArray:
@@ -149,38 +190,17 @@ class Simulator(ABC):
         return shaped if shaped.shape[1] == field.size else np.broadcast_to(shaped, (len(shaped), field.size))
 
 
-def join(parts: Sequence[Outcome]) -> Outcome:
-    """The trials of several outcomes of plain arrays, one after another."""
-    if len(parts) == 1:
-        return parts[0]
-
-    def each(kind: str, combine: Callable) -> dict:
-        return {name: combine([getattr(p, kind)[name] for p in parts]) for name in getattr(parts[0], kind)}
-
-    return Outcome(each("spikes", Spikes.concatenate), each("traces", _join_bins), each("state", _join_state))
-
-
-def _join_state(parts: Sequence) -> NDArray | Spikes:
-    return Spikes.concatenate(parts) if isinstance(parts[0], Spikes) else np.vstack(parts)
-
-
-def _join_bins(traces: Sequence[NDArray]) -> NDArray:
-    bins = max(trace.shape[1] for trace in traces)
-    ends = [((0, 0), (0, bins - trace.shape[1]), (0, 0)) for trace in traces]
-    return np.vstack([np.pad(t, end, constant_values=np.nan) for t, end in zip(traces, ends, strict=True)])
-
-
 def _with_unit(values: NDArray, dim: object) -> Quantity:
     return Quantity(values, dim=dim) if values.dtype.kind == "f" else values
 
 
-def _per_trial(name: str, value: int | ArrayLike, count: int, least: int, dtype: type = np.int32) -> NDArray:
+def _per_trial(name: str, value: int | ArrayLike, count: int, least: int, most: int = LAST_STEP) -> NDArray:
     numbers = np.asarray(value)
     if numbers.shape not in ((), (count,)):
         raise InputError(f"{name} must be one number, or one for each of the {count} trials.")
     for place in (numbers.argmin(), numbers.argmax()) if numbers.size > 1 else (0,):
-        whole(name, numbers.item(place), least, LAST_STEP if dtype is np.int32 else 2**64 - 1)
-    return np.full(count, numbers, dtype=dtype)
+        whole(name, numbers.item(place), least, most)
+    return numbers
 
 
 def _check_in_flight(name: str, spikes: Spikes, size: int, count: int) -> Spikes:

@@ -67,7 +67,7 @@ class Simulation:
     backend
         batch, brian2, cuda or brian2cuda.
     precision
-        float32 or float64. Default: float32 for batch and cuda.
+        float32 or float64. Default: float64, or float32 for our own models where it agrees.
     jobs
         Cores to use. Default: all.
     """

@@ -53,7 +53,7 @@ def sweep(
     backend
         batch, brian2, cuda or brian2cuda. Default: the study's, else batch.
     precision
-        float32 or float64. Default: the study's, else float32 for batch and cuda.
+        float32 or float64. Default: the study's, else float64, or float32 for our own model where it agrees.
     jobs
         Cores to use. Default: all.
     scheduler
@@ -257,7 +257,7 @@ def rhythm(
     backend
         Only batch has delays.
     precision
-        float32 or float64. Default: float32.
+        float32 or float64. Default: float64, or float32 for our own model where it agrees.
     jobs
         Cores to use. Default: all.
     quick

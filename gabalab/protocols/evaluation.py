@@ -52,7 +52,7 @@ def evaluate(
     ann = None if control is None else load_control(control)
     if ann:
         shown.check_fits(ann.sizes["input"], ann.sizes["out"])
-    study = Study("evaluate", backend, precision, jobs, progress=progress)
+    study = Study("evaluate", backend, replay.precision, jobs, progress=progress)
     replay = replace(replay, network=study.scaled(replay.network, data, rate))
     pieces = [Piece(_piece, {"replay": replay, "images": b, "control": ann}, len(b)) for b in replay.blocks(shown)]
 

@@ -13,6 +13,7 @@ from gabalab.datasets import Images
 from gabalab.errors import InputError
 from gabalab.models import PingNetwork, encode
 from gabalab.models.encoder import spike_probability
+from gabalab.models.precision import single_agrees
 from gabalab.models.readout import checks, evidence_trace, voltage_evidence, voltage_trace
 from gabalab.models.simulation import MOST_ENCODINGS, noise_index, simulator_for, trial_values
 from gabalab.models.stability import settled, watching
@@ -45,6 +46,7 @@ class Preparation:
 
     def __init__(self, network: PingNetwork, recording: Recording, backend: str, precision: str | None) -> None:
         self.model = network.model
+        precision = precision_for(backend, precision, single_agrees([network]))
         self.simulator = simulator_for(network, watching(self.model, recording), backend, precision)
 
     def stimulate(
@@ -81,7 +83,8 @@ class Replay:
         checked_seed(self.seed)
         self.network.check_parameters(self.parameters)
         self.network.model.check_used(self.parameters)
-        object.__setattr__(self, "precision", precision_for(self.backend, self.precision))
+        agrees = single_agrees([self.network], self.parameters)
+        object.__setattr__(self, "precision", precision_for(self.backend, self.precision, agrees))
 
     @property
     def steps(self) -> int:

@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypedDict
 
@@ -73,6 +73,10 @@ class Study:
     def scaled(self, network: PingNetwork, data: Images | str | Path | None, rate: Quantity) -> PingNetwork:
         """`network`, ready for a study of its spiking readout. `data` has the validation images."""
         return scaled_if_unset(network, data, rate, backend=self.backend, precision=self.precision, jobs=self.jobs)
+
+    def in_single_if(self, agrees: bool) -> "Study":
+        """This study with its precision settled: that asked for, else float32 if its model `agrees` there."""
+        return replace(self, precision=precision_for(self.backend, self.precision, agrees))
 
     def conduct(
         self,

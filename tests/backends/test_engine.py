@@ -9,7 +9,7 @@ from gabalab.backends import Recording, Trace, Trials, prepare
 from gabalab.backends.engine.functions import FUNCTIONS
 from gabalab.backends.engine.lowering import FLUSH_STEPS
 from gabalab.backends.settings import plain_brian2
-from gabalab.errors import InputError, UnsupportedError
+from gabalab.errors import InputError
 
 BACKENDS_TESTED = ("batch", "batch-portable", "cuda-on-host", "cuda")  # "batch" uses AVX-512 where there is any
 DT = 0.1 * ms
@@ -127,11 +127,6 @@ def test_decay_reaches_zero_without_turning_denormal(prepare_on, precision):
     assert_allclose(g[exact > 1e9 * tiny], exact[exact > 1e9 * tiny], 1e-4)
 
 
-def test_whole_division_by_zero_does_not_end_the_process(prepare_on):
-    outcome = prepare_on(Network(group("n : integer")), traces_of("7 // n + 7 % n")).run(Trials(1, 1))
-    assert np.isfinite(outcome.traces["7 // n + 7 % n"]).all()
-
-
 def test_times_round_as_in_brian2(prepare_on, precision):
     # A fused multiply-add would leave the rounding error of t where this is zero.
     expression = "int(t - onset == 0*ms)"
@@ -176,9 +171,28 @@ def test_synaptic_values_of_the_wrong_size_are_refused():
         prepare(fed([0] * ms), Recording()).run(Trials(1, 5, values={"w": np.ones(3)}))
 
 
-def test_integers_wider_than_the_engines_are_refused():
-    with pytest.raises(UnsupportedError, match=r"int64, in 'cells\.n'"):
-        prepare(Network(group("n : integer", dtype={"n": np.int64})), Recording())
+def test_integers_and_step_counts_have_64_bits(prepare_on, precision):
+    cells = group("n : integer\nsquare : integer", dtype={"n": np.int64, "square": np.int64})
+    cells.n = 2**40 + np.arange(CELLS)
+    cells.run_regularly("n += 1\nsquare = timestep(t, dt) * t_in_timesteps + i * 3000000000 + timestep(i * second, dt)")
+    state = prepare_on(Network(cells), Recording(), precision).run(Trials(1, 3, first_step=10**6)).state
+    assert_array_equal(state["cells.n"][0], 2**40 + np.arange(CELLS) + 3)
+    assert_allclose(state["cells.square"][0] - (10**6 + 2) ** 2, np.arange(CELLS) * 3_000_010_000, rtol=0, atol=1)
+
+
+@pytest.mark.parametrize("dtype", [float, np.int32])
+def test_remainders_and_whole_quotients_are_numpys(prepare_on, dtype):
+    numbers = (
+        [1, -1, 0.3, -0.3, 0.1, -0.1, 0, 7, 1e17, 1e-9, 0.7] if dtype is float else [7, -7, 3, -3, 0, -1, -(2**31)]
+    )
+    x, y = (grid.ravel() for grid in np.meshgrid(*[np.array(numbers, dtype)] * 2))
+    kind = "1" if dtype is float else "integer"
+    cells = group(f"x : {kind}\ny : {kind}", len(x))
+    cells.x, cells.y = x, y
+    traces = prepare_on(Network(cells), traces_of("x % y", "x // y", "1 % x")).run(Trials(1, 1)).traces
+    with np.errstate(all="ignore"):
+        for expression, expected in {"x % y": x % y, "x // y": x // y, "1 % x": 1 % x}.items():
+            assert_allclose(traces[expression][0, 0], expected, rtol=2e-16 * ("//" in expression), err_msg=expression)
 
 
 def test_powers_of_a_ratio_of_small_quantities_stay_in_the_range_of_float32():

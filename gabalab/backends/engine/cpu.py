@@ -17,12 +17,12 @@ from gabalab.backends.engine.llvm import KERNEL, print_llvm
 from gabalab.backends.engine.routes import Delays
 from gabalab.backends.simulator import Batch
 from gabalab.errors import UnsupportedError
+from gabalab.memory import aligned
 
 __all__ = ["CpuSimulator"]
 
-CACHE_LINE = 64
 UPDATES_A_CALL = 10**8  # of one cell for one step; a call is then short enough for Ctrl-C to be prompt
-BYTES_A_CALL = 2**26  # of the variables and recent spikes that each trial has to itself
+BYTES_A_CALL = 2**26  # of the variables and spikes that each trial has to itself
 MOST_CELLS = 10**6  # over the groups with a threshold, whose spike lists share a thread's stack
 
 _compiling = threading.Lock()
@@ -46,6 +46,8 @@ class CpuSimulator(EngineSimulator):
         updates = sum(self.program.sizes.values()) * int(batch.steps.max())
         own = [f.size for key, f in self.circuit.fields.items() if f.written or len(batch.values.get(key, ())) > 1]
         memory = sum(own) * self.dtype.itemsize + self._delays.ring_bytes(batch)
+        memory += 4 * len(self.circuit.recording.spikes) * (int(batch.steps.max()) + self.capacity(batch))
+        memory += 8 * len(self.circuit.inputs) * int(batch.steps.max())
         rounds = math.ceil(len(batch) * max(updates / UPDATES_A_CALL, memory / BYTES_A_CALL) / jobs)
         return math.ceil(len(batch) / (jobs * rounds))
 
@@ -56,9 +58,13 @@ class CpuSimulator(EngineSimulator):
         return super().final_state(batch, arrays) | self._delays.in_flight(batch, arrays)
 
     def allocate(self, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray:
-        memory = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + CACHE_LINE, np.uint8)
-        start = ctypes.addressof(ctypes.c_char.from_buffer(memory.data))  # quicker than `address`
-        return np.ndarray(shape, dtype, memory, -start % CACHE_LINE)
+        return aligned(shape, dtype)
+
+    def spike_list(self, shape: tuple[int, int]) -> NDArray:
+        return np.empty(shape, np.int32)  # owns its memory, so that `pack` can give some back
+
+    def writable(self, array: NDArray) -> NDArray:
+        return array
 
     def upload(self, array: NDArray) -> NDArray:
         return np.ascontiguousarray(array)
@@ -70,7 +76,12 @@ class CpuSimulator(EngineSimulator):
         return array.ctypes.data
 
     def pack(self, cells: NDArray, totals: NDArray) -> NDArray:
-        return np.concatenate([row[:total] for row, total in zip(cells, totals.tolist(), strict=True)])
+        """In place, since the spikes may fill most of the memory."""
+        flat, end = cells.reshape(-1), 0
+        for row, total in enumerate(totals.tolist()):
+            flat[end : end + total], end = cells[row, :total], end + total
+        cells.resize(end, refcheck=False)
+        return cells
 
     def launch(self, table: NDArray[np.int64]) -> None:
         self._kernel(self.address(table), len(table))  # ctypes releases the interpreter's lock

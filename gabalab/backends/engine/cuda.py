@@ -14,19 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gabalab.backends.engine.nodes import Level, Node
-from gabalab.backends.engine.program import (
-    CAPACITY,
-    FIRST_STEP,
-    STEPS,
-    Buffer,
-    Deliver,
-    Feed,
-    Program,
-    React,
-    Record,
-    Store,
-    Sweep,
-)
+from gabalab.backends.engine.program import CAPACITY, STEPS, Buffer, Deliver, Feed, Program, React, Record, Store, Sweep
 from gabalab.errors import UnsupportedError
 
 __all__ = ["CudaSource", "print_cuda"]
@@ -96,6 +84,10 @@ def print_cuda(program: Program, dtype: np.dtype) -> CudaSource:
     return CudaSource(prelude + _Printer(program, threads).print() + "}\n", threads, np.dtype(packed))
 
 
+def _c_type(type: str) -> str:
+    return "long long" if type == "long" else type
+
+
 class _Printer:
     def __init__(self, program: Program, threads: int) -> None:
         self.program, self.threads = program, threads
@@ -124,7 +116,7 @@ class _Printer:
             getattr(self, type(phase).__name__.lower())(phase)
         phases = self._take_lines()
         loop = f"for (int elapsed = 0; elapsed < {self._value(STEPS)}; elapsed++) {{"
-        step = [f"const int step = {self._value(FIRST_STEP)} + elapsed;", *self.step, *phases]
+        step = [*self.step, *phases]
         self._move_state("{name}[cell] = {name}_own[k];")
         body = [*self.trial, loop, *(f"    {line}" for line in step), "}", *self.lines]
         return "".join(f"    {line}\n" for line in body)
@@ -185,13 +177,13 @@ class _Printer:
         for buffer in self.owned.values():
             name = self.buffers[buffer.name]
             if declare:
-                self._add(f"{buffer.type} {name}_own[{self._slots(buffer.state)}];")
+                self._add(f"{_c_type(buffer.type)} {name}_own[{self._slots(buffer.state)}];")
             with self._each_cell(buffer.state):  # its address is read anew, rather than held in registers
                 self._add(self._pointer(buffer), statement.format(name=name))
 
     def _pointer(self, buffer: Buffer) -> str:
         column = self.program.buffers.index(buffer)
-        return f"{buffer.type} *const buffer{column} = ({buffer.type} *) addresses[{column}];"
+        return f"{_c_type(buffer.type)} *const buffer{column} = ({_c_type(buffer.type)} *) addresses[{column}];"
 
     def _store(self, stores: tuple[Store, ...]) -> None:
         for store, value in [(store, self._operand(store.value, Level.CELL)) for store in stores]:
@@ -211,12 +203,14 @@ class _Printer:
         )
 
     def _value(self, node: Node) -> str:
-        if node.op in ("step", "source", "cell"):
+        if node.op in ("elapsed", "source", "cell"):
             return node.op
+        if node.op == "literal" and node.type == "long":
+            return f"({node.value}LL)"
         if node.op == "literal":
             return f"({node.value!r})".lower().replace("inf", "1.0 / 0.0").replace("nan", "0.0 / 0.0")
         if node not in self.names:
-            kind = "double" if node.type == "real" and node.level <= Level.STEP else node.type
+            kind = "double" if node.type == "real" and node.level <= Level.STEP else _c_type(node.type)
             expression = self._expression(node, kind)
             self.count += 1
             self.names[node] = f"x{self.count}"

@@ -22,24 +22,22 @@ def _power(base: Node, exponent: Node) -> Node:
     return make("pow", base, exponent)
 
 
-def _nonzero(divisor: Node) -> Node:
-    """Dividing whole numbers by zero would end the process."""
-    return make("select", make("eq", divisor, 0), 1, divisor)
-
-
-def _modulo(left: Node, right: Node) -> Node:
-    """With the sign of the divisor, as in Python."""
+def _divmod(left: Node, right: Node) -> tuple[Node, Node]:
+    """As NumPy's: the remainder is exact and has the sign of the divisor, and the quotient is what goes with it."""
+    by_zero = make("eq", right, 0)
     if "real" in (left.type, right.type):
-        return make("sub", left, make("mul", right, _floor_divide(left, right)))
-    rest = make("remainder", left, _nonzero(right))
-    opposed = make("and", make("ne", rest, 0), make("ne", make("lt", rest, 0), make("lt", right, 0)))
-    return make("select", opposed, make("add", rest, right), rest)
-
-
-def _floor_divide(left: Node, right: Node) -> Node:
-    if "real" in (left.type, right.type):
-        return make("floor", make("div", left, right))
-    return make("quotient", make("sub", left, _modulo(left, right)), _nonzero(right))
+        rest = make("fmod", left, right)
+        whole = make("floor", make("add", make("div", make("sub", left, rest), right), 0.5))
+        whole = make("select", by_zero, make("div", left, right), whole)
+    else:
+        # Dividing by 0, or the most negative number by -1, would end the process.
+        unsafe = make("or", by_zero, make("eq", right, -1))
+        divisor = make("select", unsafe, 1, right)
+        rest = make("remainder", left, divisor)
+        whole = make("select", unsafe, make("mul", left, right), make("quotient", left, divisor))
+    opposed = make("ne", make("lt", rest, 0), make("lt", right, 0))
+    opposed = make("and", opposed, make("or", make("lt", rest, 0), make("lt", 0, rest)))
+    return make("sub", whole, opposed), make("select", opposed, make("add", rest, right), rest)
 
 
 def _clip(x: Node, low: Node, high: Node) -> Node:
@@ -86,8 +84,8 @@ OPERATORS: dict[type, Callable[..., Node]] = {
     ast.USub: lambda x: make("mul", -1, x),
     ast.UAdd: lambda x: x,
     ast.Pow: _power,
-    ast.Mod: _modulo,
-    ast.FloorDiv: _floor_divide,
+    ast.Mod: lambda left, right: _divmod(left, right)[1],
+    ast.FloorDiv: lambda left, right: _divmod(left, right)[0],
 }
 
 FUNCTIONS: dict[str, Callable[..., Node]] = {
@@ -99,6 +97,6 @@ FUNCTIONS: dict[str, Callable[..., Node]] = {
     "abs": lambda x: make("fabs", x) if x.type == "real" else make("mul", x, FUNCTIONS["sign"](x)),
     "sign": lambda x: make("sub", make("lt", 0, x), make("lt", x, 0)),
     "clip": _clip,
-    "int": lambda x: convert(x, "int"),
-    "timestep": lambda t, dt: convert(make("div", make("add", t, make("mul", literal(1e-3), dt)), dt), "int"),
+    "int": lambda x: x if x.type == "long" else convert(x, "int"),
+    "timestep": lambda t, dt: convert(make("div", make("add", t, make("mul", literal(1e-3), dt)), dt), "long"),
 }

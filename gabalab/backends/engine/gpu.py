@@ -15,8 +15,9 @@ from gabalab.backends.circuit import Circuit
 from gabalab.backends.contract import Outcome
 from gabalab.backends.engine.cuda import print_cuda
 from gabalab.backends.engine.host import DeviceArray, EngineSimulator
+from gabalab.backends.joining import join
 from gabalab.backends.nvidia import find_gpu
-from gabalab.backends.simulator import Batch, join
+from gabalab.backends.simulator import Batch
 from gabalab.errors import SetupError
 
 __all__ = ["GpuSimulator"]
@@ -86,7 +87,7 @@ class GpuSimulator(EngineSimulator):
                     f"One trial does not fit the GPU's memory. Record less, or fewer steps. {error}"
                 ) from None
         half = len(batch) // 2
-        return join([self.simulate(batch[:half]), self.simulate(batch[half:])])
+        return join(map(self.simulate, (batch[:half], batch[half:])), batch.steps)
 
     @contextmanager
     def _turn(self) -> Iterator[None]:

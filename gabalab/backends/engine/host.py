@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from abc import abstractmethod
 from typing import Any
 
@@ -15,6 +14,8 @@ from gabalab.backends.engine.lowering import lower
 from gabalab.backends.engine.program import SLACK
 from gabalab.backends.engine.scope import counts_steps, stored_type
 from gabalab.backends.simulator import LAST_STEP, Batch, Simulator
+from gabalab.errors import SizeError
+from gabalab.memory import check_room
 from gabalab.spikes import Spikes
 
 __all__ = ["EngineSimulator"]
@@ -66,6 +67,13 @@ class EngineSimulator(Simulator):
     def launch(self, table: NDArray[np.int64]) -> None:
         """Run the kernel to its end. Row k of `table` holds the address of each buffer for trial k."""
 
+    def writable(self, array: NDArray) -> DeviceArray:
+        """Where the kernel writes what `array` is to hold."""
+        return self.allocate(array.shape, array.dtype)
+
+    def spike_list(self, shape: tuple[int, int]) -> DeviceArray:
+        return self.allocate(shape, np.int32)
+
     def capacity(self, batch: Batch) -> int:
         return min(int(self.room * int(batch.steps.max())) + 1024, 2**31 - 1)
 
@@ -81,20 +89,18 @@ class EngineSimulator(Simulator):
             if needed <= capacity:
                 break
             if capacity == 2**31 - 1:
-                raise MemoryError(f"One trial fired {needed:,} spikes. Run it in shorter pieces.")
+                raise SizeError(f"One trial fired {needed:,} spikes. Run it in shorter pieces.")
+            del arrays, counts
+            check_room(4 * needed * len(batch), f"A trial fires {needed:,} spikes, so the run")
             self.room = max(self.room, 1.5 * needed / int(batch.steps.max()))  # and run the same trials again
         spikes = {
             group: Spikes(count, self.pack(arrays[f"recorded:{group}:cells"], totals[group]), self.circuit.sizes[group])
             for group, count in counts.items()
         }
-        traces = {name: self.download(arrays[f"trace:{name}"]) for name in recording.traces}
-        for name, trace in traces.items():
-            every = recording.traces[name].every
-            wait = 0 if self.circuit.probes[name].chosen is None else -batch.first_step % every  # for a monitor's clock
-            filled = -((wait - batch.steps) // every)
-            if filled.min() < trace.shape[1]:
-                trace[np.arange(trace.shape[1]) >= filled[:, None]] = np.nan
-        return Outcome(spikes, traces, self.final_state(batch, arrays) if recording.state else {})
+        for name, trace in batch.traces.items():
+            if arrays[f"trace:{name}"] is not trace:
+                trace[...] = self.download(arrays[f"trace:{name}"])
+        return Outcome(spikes, {}, self.final_state(batch, arrays) if recording.state else {})
 
     def final_state(self, batch: Batch, arrays: dict[str, DeviceArray]) -> dict[str, Any]:
         return {key: self._declared(key, self.download(arrays[key])) for key in self._written}
@@ -102,7 +108,7 @@ class EngineSimulator(Simulator):
     def arrays(self, batch: Batch, capacity: int) -> dict[str, DeviceArray]:
         """Each has one row a trial, or one row for all. Input cells lie end to end."""
         circuit, count, steps = self.circuit, len(batch), int(batch.steps.max())
-        span = np.empty((count, 5), np.int32)
+        span = np.empty((count, 5), np.int64)
         span[:, 0], span[:, 1], span[:, 2], span[:, 3:] = batch.first_step, batch.steps, capacity, batch.keys
         parameters, arrays = self._parameters[None].repeat(count, axis=0), dict(self._resident)
         for key, values in batch.values.items():
@@ -121,17 +127,8 @@ class EngineSimulator(Simulator):
             )
         for group in circuit.recording.spikes:
             arrays[f"recorded:{group}:counts"] = self._copy(np.zeros((1, steps), np.int32), rows=count)
-            arrays[f"recorded:{group}:cells"] = self.allocate((count, capacity + SLACK), np.int32)
-        shapes = {
-            f"trace:{name}": (count, -(-steps // probe.trace.every), probe.size)
-            for name, probe in circuit.probes.items()
-        }
-        # The allocator hands one large block out again on the next call; several it would give back to the
-        # system, and touching fresh pages costs as much as filling them.
-        block = self.allocate((sum(map(math.prod, shapes.values())),), self.dtype)
-        for name, shape in sorted(shapes.items(), key=lambda pair: -pair[1][2]):
-            arrays[name], block = block[: math.prod(shape)].reshape(shape), block[math.prod(shape) :]
-        return arrays
+            arrays[f"recorded:{group}:cells"] = self.spike_list((count, capacity + SLACK))
+        return arrays | {f"trace:{name}": self.writable(trace) for name, trace in batch.traces.items()}
 
     def _table(self, batch: Batch, arrays: dict[str, DeviceArray]) -> NDArray[np.int64]:
         ordered = [arrays[name] for name in self._buffers]
@@ -156,7 +153,7 @@ class EngineSimulator(Simulator):
             return values.astype(np.float64, copy=False)
         if counts_steps(field):
             values = np.ceil(values.astype(float, copy=False) / self.circuit.dt - 1e-3).clip(1 - LAST_STEP, LAST_STEP)
-        dtype = self.dtype if stored_type(field) == "real" else np.dtype(np.int32)
+        dtype = np.dtype({"real": self.dtype.name, "int": "int32", "long": "int64"}[stored_type(field)])
         if field.owner not in self._slots:
             return values.astype(dtype, copy=False)
         matrix = np.zeros((len(values), self.circuit.pairs(field.owner)), dtype)

@@ -8,11 +8,11 @@ from llvmlite import ir
 
 from gabalab.backends.engine.llvm_math import intrinsic
 from gabalab.backends.engine.llvm_values import DOUBLE, INDEX, INT, Target, Values
-from gabalab.backends.engine.nodes import SOURCE, STEP, Level
+from gabalab.backends.engine.nodes import ELAPSED, SOURCE, Level, convert
 from gabalab.backends.engine.program import (
     CAPACITY,
-    FIRST_STEP,
     SLACK,
+    STEP,
     STEPS,
     Arrivals,
     Deliver,
@@ -60,16 +60,15 @@ class _Printer:
         b, (table, trials) = self.builder, self.function.args
         with self._loop(trials) as trial:
             row = b.gep(table, [b.mul(b.sext(trial, INDEX), INDEX(len(self.program.buffers)))])
-            types = {"int": INT, "double": DOUBLE, "real": self.target.real}
+            types = {"int": INT, "long": INDEX, "double": DOUBLE, "real": self.target.real}
             self.buffers = {
                 buffer.name: b.inttoptr(b.load(b.gep(row, [INT(column)])), types[buffer.type].as_pointer())
                 for column, buffer in enumerate(self.program.buffers)
             }
             self.trial = Values(self._fork(), Level.TRIAL, self.target, self.buffers.__getitem__)
             with self._loop(self.trial(STEPS)) as self.elapsed:
-                step = b.add(self.trial(FIRST_STEP), self.elapsed)
                 self.step = self.trial.inner(self._fork(), Level.STEP)
-                self.step.known[STEP] = step
+                self.step.known[ELAPSED] = self.elapsed
                 for phase in self.program.phases:
                     getattr(self, type(phase).__name__.lower())(phase)
         b.ret_void()
@@ -153,7 +152,7 @@ class _Printer:
         """Where the group's ring holds the count and the cells of the spikes of that age."""
         b = self.builder
         mask, counts, cells = (self.buffers[f"recent:{group}:{name}"] for name in ("mask", "counts", "cells"))
-        slot = b.and_(b.sub(self.step(STEP), age), b.load(mask))
+        slot = b.and_(b.sub(self.step(convert(STEP, "int")), age), b.load(mask))
         return b.gep(counts, [slot]), b.gep(cells, [b.mul(slot, INT(self.program.sizes[group] + SLACK))])
 
     def _arrivals(self, source: Arrivals, lag: ir.Value | None = None) -> tuple[ir.Value, ir.Value | None]:

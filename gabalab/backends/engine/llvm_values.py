@@ -18,7 +18,9 @@ COMPARISONS = {"lt": "<", "le": "<=", "eq": "==", "ne": "!="}
 ON_INTEGERS = {"add": "add", "sub": "sub", "mul": "mul", "quotient": "sdiv", "remainder": "srem"}
 ON_WORDS = {"wrap": "add", "xor": "xor", "shift": "lshr"}
 ON_BOOLEANS = {"and": "and_", "or": "or_", "not": "not_"}
-INSTRUCTIONS = ("fabs", "sqrt", "floor", "ceil")
+# By the type converted from: the instruction to the other kind of whole number, and that to a real.
+CONVERSIONS = {"bool": ("zext", "uitofp"), "int": ("sext", "sitofp"), "long": ("trunc", "sitofp"), "real": ("fptosi",)}
+INSTRUCTIONS = ("fabs", "sqrt", "floor", "ceil", "trunc")
 ON_VECTORS = {"exp2": exp2, "expm1": expm1, "log": log}  # other functions are calls to the C library, lane by lane
 
 
@@ -103,7 +105,7 @@ class Values:
 
     def _type(self, node: Node) -> ir.Type:
         real = self.target.real if self.level > Level.STEP else DOUBLE
-        scalar = {"bool": BOOL, "int": INT, "real": real}[node.type]
+        scalar = {"bool": BOOL, "int": INT, "long": INDEX, "real": real}[node.type]
         return ir.VectorType(scalar, self.lanes) if self.level == Level.CELL else scalar
 
     def _spread(self, value: ir.Value) -> ir.Value:
@@ -130,8 +132,7 @@ class Values:
         if op == "select":
             return b.select(*args)
         if op == "convert":
-            how = {"bool": "zext" if node.type == "int" else "uitofp", "int": "sitofp", "real": "fptosi"}[kind]
-            return getattr(b, how)(args[0], self._type(node))
+            return getattr(b, CONVERSIONS[kind][node.type == "real"])(args[0], self._type(node))
         if op in COMPARISONS:
             on_reals = b.fcmp_unordered if op == "ne" else b.fcmp_ordered
             return (on_reals if kind == "real" else b.icmp_signed)(COMPARISONS[op], *args)

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gabalab.backends.circuit import Block, Circuit, Reference
-from gabalab.backends.engine.nodes import CELL, SOURCE, STEP, Node, convert, literal, make
+from gabalab.backends.engine.nodes import CELL, ELAPSED, SOURCE, Node, convert, literal, make
 from gabalab.backends.engine.program import (
-    FIRST_STEP,
+    STEP,
     STEPS,
     Arrivals,
     Buffer,
@@ -60,7 +60,7 @@ def _defer_unread(program: Program) -> Iterator[Phase]:
     """A variable that every step overwrites and nothing reads, like `not_refractory`, is stored in the last."""
     unread = {buffer.name for buffer in program.buffers if buffer.state}
     unread -= program.reads("load") | program.reads("gather")
-    last_step = make("eq", make("sub", STEP, FIRST_STEP), make("sub", STEPS, 1))
+    last_step = make("eq", ELAPSED, make("sub", STEPS, 1))
     for phase in program.phases:
         if isinstance(phase, Sweep) and phase.when is ALWAYS:
             if deferred := tuple(store for store in phase.stores if store.place.value in unread):
@@ -90,9 +90,9 @@ class _Lowering:
         self.phases: list[Phase] = []
         self.open: dict[str, Scope] = {}
         self.parameters = tuple(key for key, field in circuit.fields.items() if field.scalar)
-        self.buffers = [Buffer("span", "int"), Buffer("parameters", "double")]
+        self.buffers = [Buffer("span", "long"), Buffer("parameters", "double")]
         for key, field in circuit.fields.items():
-            if not np.can_cast(field.default.dtype, np.int32) and field.default.dtype.kind != "f":
+            if not np.can_cast(field.default.dtype, np.int64) and field.default.dtype.kind != "f":
                 raise UnsupportedError(f"The batch engine does not support {field.default.dtype}, in {key!r}.")
             if not field.scalar:
                 self.buffers.append(
@@ -117,11 +117,11 @@ class _Lowering:
             self.phases.append((Sweep if independent else Walk)(block.synapses, scope.stores, when))
 
     def probe(self, block: Block) -> None:
-        probe, name, elapsed = self.circuit.probes[block.name], f"trace:{block.name}", make("sub", STEP, FIRST_STEP)
+        probe, name = self.circuit.probes[block.name], f"trace:{block.name}"
         trace, group = probe.trace, block.group
         self.buffers.append(Buffer(name, "real"))
-        place = load(name, "real", make("quotient", elapsed, trace.every))
-        bin_begins = _every(trace.every, elapsed if probe.chosen is None else STEP)
+        place = load(name, "real", make("quotient", ELAPSED, trace.every))
+        bin_begins = _every(trace.every, ELAPSED if probe.chosen is None else STEP)
         when = ALWAYS if trace.summed else bin_begins
         every_one = probe.chosen is None or np.array_equal(probe.chosen, np.arange(self.circuit.sizes[group]))
         if block.synapses or not every_one:  # those that are traced form a group of their own

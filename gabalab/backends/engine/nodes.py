@@ -10,8 +10,8 @@ from weakref import WeakValueDictionary
 
 __all__ = [
     "CELL",
+    "ELAPSED",
     "SOURCE",
-    "STEP",
     "Level",
     "Node",
     "Type",
@@ -23,7 +23,7 @@ __all__ = [
     "substitute",
 ]
 
-Type = Literal["bool", "int", "real"]
+Type = Literal["bool", "int", "long", "real"]  # an int has 32 bits, and a long 64
 
 
 class Level(IntEnum):
@@ -40,7 +40,7 @@ class Level(IntEnum):
 class Node:
     """An operation on `args`, or a leaf that `value` names.
 
-    Leaves: `literal`; `step`, `cell` and `source`, the indices; `item`, with the value (buffer, index);
+    Leaves: `literal`; `elapsed`, `cell` and `source`, the indices; `item`, with the value (buffer, index);
     `gather`, a buffer's entry at the index `args[0]`; and `load`, its entry for the cell in row `args[0]`.
     Operations: those in FOLD and ON_WORDS, `select`, `convert`, `quotient` and `remainder` as in C, and C's functions.
     """
@@ -61,7 +61,8 @@ FOLD = {
 # On 32 bits with no sign: a sum that wraps round, exclusive or, a rotation to the left and a shift to the right.
 ON_WORDS = ("wrap", "xor", "rotate", "shift")
 READS = ("load", "gather")
-RANK: tuple[Type, ...] = ("bool", "int", "real")
+RANK: tuple[Type, ...] = ("bool", "int", "long", "real")
+COMPARISONS = ("lt", "le", "eq", "ne")
 
 _nodes: WeakValueDictionary[tuple, Node] = WeakValueDictionary()
 
@@ -70,7 +71,7 @@ def leaf(op: str, type: Type, level: Level, value: Any = None, args: tuple[Node,
     return _nodes.setdefault((op, type, args, value), Node(op, type, level, args, value))
 
 
-STEP = leaf("step", "int", Level.STEP)
+ELAPSED = leaf("elapsed", "int", Level.STEP)  # steps since the kernel began the trial
 SOURCE = leaf("source", "int", Level.SOURCE)
 CELL = leaf("cell", "int", Level.CELL)
 
@@ -78,8 +79,8 @@ CELL = leaf("cell", "int", Level.CELL)
 def literal(value: float) -> Node:
     if isinstance(value, bool):
         return leaf("literal", "bool", Level.LITERAL, value)
-    if isinstance(value, int) and abs(value) < 2**31:
-        return leaf("literal", "int", Level.LITERAL, value)
+    if isinstance(value, int) and abs(value) < 2**63:
+        return leaf("literal", "int" if abs(value) < 2**31 else "long", Level.LITERAL, value)
     return leaf("literal", "real", Level.LITERAL, float(value))
 
 
@@ -88,8 +89,13 @@ def convert(node: Node, type: Type) -> Node:
         return node
     if type == "bool":
         return make("ne", node, literal(0))
-    if node.op == "literal":
-        return literal(int(node.value) if type == "int" else float(node.value))
+    if node.op == "literal" and type == "real":
+        return literal(float(node.value))
+    if node.op == "literal" and abs(node.value) < 2 ** (31 if type == "int" else 63):
+        return leaf("literal", type, Level.LITERAL, int(node.value))
+    if node.op == "convert" and node.type == "long" and node.level > Level.STEP:
+        inner = node.args[0]  # few processors convert vectors to or from 64 bits
+        return make("trunc", inner) if inner.type == type == "real" else convert(inner, type)
     return leaf("convert", type, node.level, args=(node,))
 
 
@@ -103,7 +109,10 @@ def make(op: str, *operands: Node | float) -> Node:
     else:
         args = _promoted(args, "int" if op in (*FOLD, *ON_WORDS, "quotient", "remainder") else "real")
     if op in FOLD and all(arg.op == "literal" for arg in args):
-        return literal(FOLD[op](*(arg.value for arg in args)))
+        folded = literal(FOLD[op](*(arg.value for arg in args)))
+        return convert(folded, "long") if folded.type == "int" and args[0].type == "long" else folded
+    if op in COMPARISONS and args[0].type == "long" and (narrow := _compared_narrowly(op, args)):
+        return narrow
     if op in ("mul", "div") and args[0].type == "real":
         return _product(op, *args)
     if op == "le" and args[1].op == "sub" and args[1].type == "int":
@@ -139,6 +148,21 @@ def _promoted(args: list[Node], least: Type) -> list[Node]:
     return [convert(arg, widest) for arg in args]
 
 
+def _compared_narrowly(op: str, args: list[Node]) -> Node | None:
+    """A comparison of longs in every cell, made in the type that the cells' values were converted from."""
+    own = [arg for arg in args if arg.level > Level.STEP]
+    if not own or any(arg.op != "convert" for arg in own):
+        return None
+    if any(arg.args[0].type == "real" for arg in own):
+        return make(op, *(convert(arg, "real") for arg in args))
+    narrow = make(op, *(convert(arg, "int") for arg in args))
+    if len(own) == 2:
+        return narrow
+    (shared,) = (arg for arg in args if arg not in own)
+    fits = make("eq", convert(convert(shared, "int"), "long"), shared)
+    return make("select", fits, narrow, make(op, *(shared if arg is shared else 0 for arg in args)))
+
+
 def _select(condition: Node, yes: Node, no: Node) -> Node:
     if condition.op == "literal":
         return yes if condition.value else no
@@ -152,7 +176,7 @@ def _plain(op: str, *args: Node) -> Node:
             return args[0]
         if args[0].op == "literal" and args[0].value == neutral and op not in ("sub", "div"):
             return args[1]
-    type: Type = "bool" if op in ("lt", "le", "eq", "ne") else args[-1].type
+    type: Type = "bool" if op in COMPARISONS else args[-1].type
     return leaf(op, type, max(arg.level for arg in args), args=args)
 
 

@@ -13,13 +13,13 @@ from typing import Literal
 
 from numpy.typing import NDArray
 
-from gabalab.backends.engine.nodes import Level, Node, leaf, leaves
+from gabalab.backends.engine.nodes import ELAPSED, Level, Node, convert, leaf, leaves, make
 
 __all__ = [
     "CAPACITY",
-    "FIRST_STEP",
     "KEY",
     "SLACK",
+    "STEP",
     "STEPS",
     "Arrivals",
     "Buffer",
@@ -37,7 +37,9 @@ __all__ = [
 ]
 
 # The buffer "span" holds these. CAPACITY is the room in each buffer of recorded cells, and KEY keys random numbers.
-FIRST_STEP, STEPS, CAPACITY, *KEY = (leaf("item", "int", Level.TRIAL, ("span", index)) for index in range(5))
+FIRST_STEP, *_REST = (leaf("item", "long", Level.TRIAL, ("span", index)) for index in range(5))
+STEPS, CAPACITY, *KEY = (convert(item, "int") for item in _REST)
+STEP = make("add", FIRST_STEP, ELAPSED)
 
 # Buffers of spikes' cells have this many entries beyond their end, so that a target may move whole blocks.
 SLACK = 16
@@ -45,13 +47,13 @@ SLACK = 16
 
 @dataclass(frozen=True)
 class Buffer:
-    """A flat array of 32-bit integers, doubles, or reals in the working precision.
+    """A flat array of integers of 32 or 64 bits, doubles, or reals in the working precision.
 
     `state` is the number of cells, for a variable that the program writes: a target may keep those nearby.
     """
 
     name: str
-    type: Literal["int", "double", "real"]
+    type: Literal["int", "long", "double", "real"]
     state: int = 0
 
 

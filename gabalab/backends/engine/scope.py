@@ -8,22 +8,12 @@ from collections import Counter
 from functools import reduce
 from typing import Literal
 
+import numpy as np
+
 from gabalab.backends.circuit import Binomial, Block, Builtin, Circuit, Field, Reference, Side, Table
 from gabalab.backends.engine.functions import FUNCTIONS, OPERATORS, look_up
-from gabalab.backends.engine.nodes import (
-    CELL,
-    SOURCE,
-    STEP,
-    Level,
-    Node,
-    Type,
-    convert,
-    leaf,
-    literal,
-    make,
-    substitute,
-)
-from gabalab.backends.engine.program import KEY, Store
+from gabalab.backends.engine.nodes import CELL, SOURCE, Level, Node, Type, convert, leaf, literal, make, substitute
+from gabalab.backends.engine.program import KEY, STEP, Store
 from gabalab.backends.engine.randomness import Bits, binomial, normal, threefry, uniform
 from gabalab.errors import InputError, UnsupportedError
 
@@ -34,11 +24,12 @@ ROW_0 = literal(0)
 
 def counts_steps(field: Field) -> bool:
     """The times of events are held as whole steps: as float32 seconds they go wrong within seconds."""
-    return field.name in ("lastspike", "lastupdate")
+    return field.is_event_time
 
 
-def stored_type(field: Field) -> Literal["int", "real"]:
-    return "real" if field.default.dtype.kind == "f" and not counts_steps(field) else "int"
+def stored_type(field: Field) -> Literal["int", "long", "real"]:
+    declared = _declared_type(field)
+    return "int" if declared == "bool" or counts_steps(field) else declared
 
 
 def load(buffer: str, type: Type, row: Node = ROW_0) -> Node:
@@ -128,7 +119,7 @@ class Scope:
         statement = f"{block.name if block.kind == 'probe' else acting.index(block.name)} {self.target}"
         self.draws[statement] += 1
         stream = zlib.crc32(f"{statement} {self.draws[statement]}".encode()) >> 1
-        return threefry((KEY[0], make("xor", KEY[1], stream)), (STEP, self.synapse or self.own))
+        return threefry((KEY[0], make("xor", KEY[1], stream)), (convert(STEP, "int"), self.synapse or self.own))
 
     def _evaluate(self, tree: ast.expr, block: Block, local: dict[str, Node]) -> Node:
         def each(*trees: ast.expr) -> list[Node]:
@@ -144,7 +135,7 @@ class Scope:
             case ast.BinOp(op=op) if type(op) in OPERATORS:
                 left, right = each(tree.left, tree.right)
                 if isinstance(op, ast.Sub) and left in self.steps and right in self.steps:
-                    return self.time(make("sub", self.steps[left], self.steps[right]))
+                    return self.time(make("sub", *(convert(self.steps[end], "int") for end in (left, right))))
                 return OPERATORS[type(op)](left, right)
             case ast.BoolOp(op=op):
                 return reduce(OPERATORS[type(op)], each(*tree.values))
@@ -181,7 +172,7 @@ class Scope:
 
     def _call(self, name: str, args: list[Node]) -> Node:
         if name == "timestep" and args[0] in self.steps and args[1] is literal(self.circuit.dt):
-            return self.steps[args[0]]
+            return convert(self.steps[args[0]], "long")
         return FUNCTIONS[name](*args)
 
 
@@ -190,4 +181,7 @@ def _parse(expression: str) -> ast.expr:
 
 
 def _declared_type(field: Field) -> Type:
-    return "real" if field.default.dtype.kind == "f" else "bool" if field.default.dtype.kind == "b" else "int"
+    dtype = field.default.dtype
+    if dtype.kind in "iu":
+        return "int" if np.can_cast(dtype, np.int32) else "long"
+    return "bool" if dtype.kind == "b" else "real"

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from gabalab.backends.circuit import Circuit
 from gabalab.backends.contract import Outcome
-from gabalab.backends.simulator import Batch, Simulator, join
+from gabalab.backends.joining import join
+from gabalab.backends.simulator import Batch, Simulator
 from gabalab.backends.standalone.blueprint import aliases, draft, stored_as, trace_variable
 from gabalab.backends.standalone.build import Toolchain, build, cpp_toolchain
 from gabalab.backends.standalone.execution import Execution, execute
@@ -52,14 +53,14 @@ class StandaloneSimulator(Simulator):
                     self._load_input(execution, name, spikes[trials], batch.first_step[trials[0]])
                 steps = int(batch.steps[trials[0]])
                 execution.command("run", "-", batch.first_step[trials[0]], steps, len(trials))
-                outcomes.append(self._read(execution, len(trials), steps))
-        outcome = join(outcomes)
+                outcomes.append(self._read(execution, batch, trials))
+        outcome = join(outcomes, batch.steps)
         if self.replicas == 1:
             return outcome
         place = np.argsort(np.concatenate(rounds))
         return Outcome(
             {name: spikes[place] for name, spikes in outcome.spikes.items()},
-            {name: trace[place] for name, trace in outcome.traces.items()},
+            {},
             {name: value[place] for name, value in outcome.state.items()},
         )
 
@@ -113,17 +114,17 @@ class StandaloneSimulator(Simulator):
         # Brian2CUDA would skip as many spikes as the last step of the round before had fired.
         execution.load(f"{group}._spikespace", 0, np.int32, spikes.size * self.replicas + 1)
 
-    def _read(self, execution: Execution, trials: int, steps: int) -> Outcome:
-        circuit = self.circuit
-        spikes, traces, state = {}, {}, {}
+    def _read(self, execution: Execution, batch: Batch, chosen: NDArray[np.intp]) -> Outcome:
+        circuit, trials, steps = self.circuit, len(chosen), int(batch.steps[chosen[0]])
+        spikes, state = {}, {}
         for name in circuit.recording.spikes:
             counts = execution.read(np.int32, trials, steps)
             spikes[name] = Spikes(counts, execution.read(np.int32, counts.sum()), circuit.sizes[name])
         for name, trace in circuit.recording.traces.items():
             bins = execution.read(self.dtype, ceil(steps / trace.every), trials, circuit.sizes[trace.group])
-            traces[name] = bins.swapaxes(0, 1)
+            batch.traces[name][chosen, : len(bins)] = bins.swapaxes(0, 1)
         for name, entry in circuit.fields.items():
             if entry.written and circuit.recording.state:
                 execution.command("send", f"{self._alias[entry.owner]}.{entry.name}", trials * entry.size)
                 state[name] = execution.read(stored_as(entry, self.dtype), trials, entry.size)
-        return Outcome(spikes, traces, state)
+        return Outcome(spikes, {}, state)

@@ -15,9 +15,10 @@ import numpy as np
 from brian2 import Clock, Network, NeuronGroup, Quantity, Synapses, ms
 from numpy.typing import ArrayLike, NDArray
 
-from gabalab.backends import Recording, Trials
+from gabalab.backends import Recording, Trials, precision_for
 from gabalab.errors import InputError
 from gabalab.geometry import half_width
+from gabalab.models.precision import cell_agrees
 from gabalab.models.shunting.cells import release_quanta, shunting_cells
 from gabalab.models.shunting.code import channel_code, signed_features
 from gabalab.models.shunting.lift import Lift
@@ -174,6 +175,7 @@ class ShuntingCircuit:
         place, counted from `first_index`, decide its quanta.
         """
         code, steps = self.code(patterns), steps_in("duration", duration, self.dt)
+        precision = precision_for(backend, precision, cell_agrees(self.cell, self.dt) and not values)
         simulator, parts = simulator_for(self, Recording(("G", "H"), state=False), backend, precision), []
         for first in range(0, len(code), TRIALS):
             part = code[first : first + TRIALS]

@@ -14,6 +14,7 @@ from scipy.special import log_softmax
 
 from gabalab.backends import Outcome, Recording, Trace, Trials
 from gabalab.models.ping import WEIGHT, PingNetwork
+from gabalab.models.precision import single_agrees
 from gabalab.models.readout import credit, voltage_trace
 from gabalab.models.simulation import simulator_for
 from gabalab.models.training.backward import backward
@@ -46,9 +47,10 @@ class Gradient:
         )
         self.has_loop = all(network.parameters.get(gain, 1) > 0 for gain in ("gain_ei", "gain_ie"))
         voltage = {"voltage": voltage_trace(self.steps)}
-        self.plain = simulator_for(network, Recording((), voltage, state=False), backend, "float32")
+        precision = "float32" if single_agrees([network]) else "float64"
+        self.plain = simulator_for(network, Recording((), voltage, state=False), backend, precision)
         recording = Recording(("exc", "inh"), voltage | self.traces, state=False)
-        self.traced = simulator_for(network, recording, backend, "float32")
+        self.traced = simulator_for(network, recording, backend, precision)
 
     def correct(self, weights: Weights, inputs: Spikes, labels: NDArray, index: NDArray | None = None) -> float:
         """How many of these trials the voltage readout gets right. `index` is from `noise_index`."""

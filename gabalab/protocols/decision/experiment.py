@@ -15,6 +15,7 @@ from gabalab.analysis.bootstrap import STATISTICS
 from gabalab.datasets import Images, sample_images
 from gabalab.errors import InputError
 from gabalab.models import LOOP_OFF, Networks, PingNetwork, load_networks
+from gabalab.models.precision import single_agrees
 from gabalab.protocols.axes import axis, check_alike
 from gabalab.protocols.decision.measures import EXAMPLES, MOST_VOLLEYS, RULES, measure_piece, summarise_setting
 from gabalab.protocols.measures import spectrum_frequencies
@@ -62,6 +63,7 @@ def decision_time(
     study = Study("decision-time", **options)
     loaded = load_networks(networks)
     decays = axis("decays", decays, ms, "positive") * ms
+    study = study.in_single_if(single_agrees(loaded, {"tau_gaba": decays}))
     if checked("target", target, 1.0).ndim or not 0 < target <= 1:
         raise InputError(f"target must be one accuracy above 0 and at most 1, such as 0.8, not {target}.")
     shown = sample_images(images, data, seed)

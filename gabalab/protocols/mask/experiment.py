@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 
 from gabalab.datasets import Images, sample_images
 from gabalab.models import Control, Networks, load_controls, load_networks
+from gabalab.models.precision import single_agrees
 from gabalab.protocols.axes import axis, check_alike
 from gabalab.protocols.mask.measures import bridge_piece, control_piece, ping_piece, summarise
 from gabalab.protocols.masks import MOST_MASKS, check_retentions, masked
@@ -61,6 +62,7 @@ def masking(
     **options : `backend`, `precision`, `jobs`, `out`, `overwrite` and `progress`; see `Study`
     """
     study, loaded, anns = Study("masking", **options), load_networks(networks), load_controls(controls)
+    study = study.in_single_if(single_agrees(loaded))
     kept = axis("retentions", check_retentions(retentions), 1.0, "non-negative")
     whole("masks", masks, 1, MOST_MASKS)
     shown = sample_images(images, data, seed)

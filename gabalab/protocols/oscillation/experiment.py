@@ -17,6 +17,7 @@ from gabalab.errors import InputError, unknown
 from gabalab.models import PING, Model, PingNetwork
 from gabalab.models.driven import CONSTANTS, DrivenNetwork
 from gabalab.models.ping import model_named
+from gabalab.models.precision import single_agrees
 from gabalab.protocols.axes import axis
 from gabalab.protocols.oscillation.measures import MEASURES, Rig, example_piece, measure_piece
 from gabalab.protocols.replay import PIECE_STEPS, presentation_steps
@@ -125,9 +126,9 @@ def rhythm(
     if joined * min(sizes.values()) < 1:
         raise InputError(f"connectivity must be at least {1 / min(sizes.values()):g}, one synapse a cell.")
     steps = presentation_steps("settle", settle, dt), presentation_steps("duration", duration, dt)
-    rig = Rig(
-        DrivenNetwork(model, values, sizes, varied, joined, seed, dt), spreads, *steps, study.backend, study.precision
-    )
+    network = DrivenNetwork(model, values, sizes, varied, joined, seed, dt)
+    study = study.in_single_if(single_agrees([network], {"tau_gaba": taus * ms}))
+    rig = Rig(network, spreads, *steps, study.backend, study.precision)
 
     mapped = [
         centre | modulation[shape] | {"drive": drive * uS, "tau_gaba": tau * ms}

@@ -25,7 +25,7 @@ from gabalab.protocols.runner import Measures, Piece, Runner
 from gabalab.protocols.study import Options, Study
 from gabalab.protocols.sweeps.bench import OK, STATUSES, Bench, layouts
 from gabalab.protocols.sweeps.measures import choose_measures
-from gabalab.protocols.sweeps.settings import Columns, default, rounded
+from gabalab.protocols.sweeps.settings import Columns, default, rounded, single_suits
 from gabalab.units import checked_seed, text
 
 __all__ = ["MEASURES", "perturb"]
@@ -62,6 +62,8 @@ def perturb(
     names, seed = _chosen(experiments, loaded), checked_seed(seed)
     shown = sample_images(images, data, seed)
     check_alike(loaded, shown)
+    changes = [condition_of(n, name, level) for n in loaded for name in names for level in EXPERIMENTS[name].levels]
+    study = study.in_single_if(all(single_suits(loaded, dict(change)) for change in [(), *changes]))
     precision = Replay(loaded[0], rate, duration, backend=study.backend, precision=study.precision).precision
     measures, levels = choose_measures(MEASURES), np.array([EXPERIMENTS[name].levels for name in names], float)
     stimulus = {"seed": seed, "rate": float(rate / Hz), "duration": float(duration / ms)}

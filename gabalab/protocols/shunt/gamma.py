@@ -14,6 +14,7 @@ from gabalab.analysis import Bootstrap, VolleyRule, count_cycles, find_volleys
 from gabalab.analysis.bootstrap import STATISTICS
 from gabalab.analysis.consensus import NO_FREQUENCY, consensus, tally
 from gabalab.backends import Recording, Trials
+from gabalab.models.precision import cell_agrees
 from gabalab.models.shunting import GammaCircuit, Loop, Population, ShuntingCell
 from gabalab.models.shunting.gamma import ONSET
 from gabalab.models.simulation import simulator_for
@@ -66,6 +67,7 @@ def gamma_rce(
     """
     study, seed = Study("gamma-rce", **options), checked_seed(seed)
     taus, factors = axis("decays", decays, ms, "positive"), axis("gains", gains, 1.0, "positive")
+    study = study.in_single_if(cell_agrees(cell, Population(cell, 1).dt, taus.max() * ms))
     loop, engine = Loop(strength=strength), Engine(backend=study.backend, precision=study.precision)
     cell.inhibition(checked_lambda0(lambda0))
     steps_in("duration", duration, Population(cell, 1).dt)

@@ -14,6 +14,7 @@ from scipy.stats import binomtest
 from gabalab import theory
 from gabalab.analysis.outcomes import OUTCOMES, outcome_shares
 from gabalab.errors import InputError
+from gabalab.models.precision import cell_agrees
 from gabalab.models.shunting import Population, ShuntingCell, ShuntingCircuit
 from gabalab.protocols.rce.problems import Columns
 from gabalab.protocols.rce.sweep import checked_lambda0
@@ -106,6 +107,7 @@ def shunt_precision(
         own.circuit(cell)
     r0, seed = theory.half_width(checked_lambda0(lambda0)), checked_seed(seed)
     steps_in("duration", duration, Population(cell, 1).dt)
+    study = study.in_single_if(cell_agrees(cell, Population(cell, 1).dt))
     repeats, engine = whole("repeats", repeats, 2, 100_000), Engine(backend=study.backend, precision=study.precision)
     radii, noisy_radii = r0 * np.arange(1, 13) / 12, r0 * np.array(NOISY_RADII)
     cells = [[replace(cell, compartments=n, E_I=cell.E_I + shift) for shift in REVERSALS] for n in COMPARTMENTS]

@@ -16,6 +16,7 @@ from gabalab.analysis.stopping import RULES
 from gabalab.datasets import Images, load_images, sample_images
 from gabalab.errors import InputError
 from gabalab.models import Networks, load_networks
+from gabalab.models.precision import single_agrees
 from gabalab.protocols.axes import axis, check_alike
 from gabalab.protocols.decision.experiment import DECAYS
 from gabalab.protocols.replay import Replay
@@ -58,6 +59,7 @@ def stopping(
     """
     study, loaded = Study("stopping", **options), load_networks(networks)
     taus = axis("decays", decays, ms, "positive")
+    study = study.in_single_if(single_agrees(loaded, {"tau_gaba": taus * ms}))
     if checked("tolerance", tolerance, 1.0).ndim or not 0 <= tolerance < 1:
         raise InputError(f"tolerance must be one accuracy from 0 to below 1, such as 0.005, not {tolerance}.")
     if not isinstance(validation, Images):

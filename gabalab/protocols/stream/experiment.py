@@ -13,6 +13,7 @@ from gabalab.analysis import Bootstrap
 from gabalab.datasets import Images, sample_images
 from gabalab.errors import InputError
 from gabalab.models import Networks, load_networks
+from gabalab.models.precision import single_agrees
 from gabalab.protocols.axes import axis, check_alike
 from gabalab.protocols.replay import FIXED_RATE, Replay, presentation_steps
 from gabalab.protocols.results import Variable, dataset, describe
@@ -57,6 +58,7 @@ def streaming(
     **options : `backend`, `precision`, `jobs`, `out`, `overwrite` and `progress`; see `Study`
     """
     study, loaded = Study("streaming", **options), load_networks(networks)
+    study = study.in_single_if(single_agrees(loaded))
     lengths, strengths = axis("durations", durations, ms, "positive"), axis("rates", rates, Hz, "non-negative")
     whole("digits", digits, 2)
     shown = sample_images(images, data, seed)

@@ -12,7 +12,6 @@ from brian2 import Hz
 
 from gabalab.analysis.bootstrap import STATISTICS
 from gabalab.analysis.consensus import NO_FREQUENCY
-from gabalab.backends import precision_for
 from gabalab.cores import core_count
 from gabalab.datasets import Images, sample_images
 from gabalab.errors import InputError
@@ -27,7 +26,7 @@ from gabalab.protocols.sweeps.cost import check_disk, disk_bytes, estimate
 from gabalab.protocols.sweeps.design import Design, design
 from gabalab.protocols.sweeps.measures import SPIKING, choose_measures
 from gabalab.protocols.sweeps.points import Points
-from gabalab.protocols.sweeps.settings import SETTINGS, default, unit_of
+from gabalab.protocols.sweeps.settings import SETTINGS, default, single_suits, unit_of
 from gabalab.storage import digest, user_path
 from gabalab.units import text, unit_name, whole
 
@@ -80,6 +79,7 @@ def sweep(
     tables = {"fixed": fixed, "grid": grid, "paired": paired, "sample": sample}
     plan = design(loaded, {kind: {} if table is None else table for kind, table in tables.items()}, samples, seeds)
     columns = plan.columns()
+    study = study.in_single_if(single_suits(loaded, columns))
     names = [*RESERVED, *(name for table in tables.values() for name in table or ()), *(m.name for m in chosen)]
     for name in {name for name in names if names.count(name) > 1}:
         raise InputError(f"The result cannot have two variables called {name!r}. Rename your measure or parameter.")
@@ -89,7 +89,7 @@ def sweep(
     if any(measure.own or measure.name == "saturated" for measure in chosen):  # these read the output spikes
         loaded = [study.scaled(n, data, plan.fixed.get("rate", default("rate", n)) * Hz) for n in loaded]
     shared = (shown, whole("encodings", encodings, 1, MOST_ENCODINGS), chosen, study.backend)
-    points = Points([Bench(n, *shared, precision_for(study.backend, study.precision)) for n in loaded], columns)
+    points = Points([Bench(n, *shared, str(study.precision)) for n in loaded], columns)
 
     folder = None if study.out is None else user_path(study.out)
     if folder and not study.overwrite:

@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 from brian2 import Hz, Quantity, ms
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from gabalab.errors import InputError, unknown
 from gabalab.models import PingNetwork
+from gabalab.models.precision import single_agrees
 from gabalab.units import Sign, checked, parse, unit_name, usual_unit
 
-__all__ = ["SETTINGS", "Columns", "Setting", "column", "default", "numbers", "rounded", "unit_of"]
+__all__ = ["SETTINGS", "Columns", "Setting", "column", "default", "numbers", "rounded", "single_suits", "unit_of"]
 
 Columns = Mapping[str, NDArray[np.float64]]  # a value of each named setting, and of "seed", for every point
 
@@ -51,6 +52,12 @@ def unit_of(name: str, network: PingNetwork) -> Quantity:
     if name not in SETTINGS and name not in network.parameters:
         raise unknown("parameter", name, [*network.parameters, *SETTINGS])
     return usual_unit(SETTINGS[name].unit if name in SETTINGS else network.parameters[name])
+
+
+def single_suits(networks: Sequence[PingNetwork], columns: Mapping[str, ArrayLike]) -> bool:
+    """Whether float32 agrees with float64 at all these values."""
+    given = {name: np.asarray(values) for name, values in columns.items() if name != "seed"}
+    return all(single_agrees([n], {name: v * unit_of(name, n) for name, v in given.items()}) for n in networks)
 
 
 def default(name: str, network: PingNetwork) -> float:
