@@ -35,6 +35,7 @@ LONGEST_BURST = 0.02  # s; a run of volleys that is over sooner is a burst, and 
 
 LEAST_CYCLES = 3
 LEAST_SHARE = 0.45  # of the intervals are cycles
+LEAST_CHAINED = 1 / 3  # of the cycles adjoin another; volleys that come only in pairs are no rhythm
 MOST_CV = 0.3  # of the cycles
 LEAST_CONTRAST = 1.8  # of the power at the frequency to that beside it
 PARTNER_CONTRAST = 1.4  # the same in the other population
@@ -160,13 +161,22 @@ def _search(spikes: Spikes, dt: float, own: OctaveSpectrum, other: OctaveSpectru
         for trial in np.flatnonzero(score.any(axis=0)):
             best = score[:, trial].argmax()
             edges, times = found[best]
-            period[trial], volleys[trial] = means[best][trial], times[edges[trial] : edges[trial + 1]]
+            volleys[trial] = times[edges[trial] : edges[trial + 1]]
+            if _chained(volleys[trial], means[best][trial]):
+                period[trial] = means[best][trial]
+            else:
+                verdict[trial] = Verdict.NO_CYCLES
 
     # Cells that are regular but independent have a peak too. A few cells cannot reach the usual bar, even in step.
-    together = reinforcement(spikes, period) >= min(LEAST_REINFORCEMENT, spikes.size / 2)
+    together = reinforcement(spikes, period) >= min(LEAST_REINFORCEMENT, 0.7 * spikes.size)
     verdict[np.isfinite(period)] = Verdict.INDEPENDENT
     verdict[together] = Verdict.RHYTHMIC
     return period, verdict, volleys
+
+
+def _chained(times: NDArray, period: float) -> bool:
+    is_cycle = np.diff(times) <= LONGEST_CYCLE * period
+    return bool(2 * np.count_nonzero(is_cycle[1:] & is_cycle[:-1]) >= LEAST_CHAINED * np.count_nonzero(is_cycle))
 
 
 def _volleys(counts: NDArray, guess: float) -> Iterator[tuple[float, NDArray[np.intp], NDArray[np.float64]]]:

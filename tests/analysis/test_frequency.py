@@ -105,6 +105,7 @@ def test_neither_the_size_nor_the_time_step_matters(size, dt):
     [
         (volleys(25, share=0), 1, "silent in 20 of 20"),
         (volleys(25), 0.06, "too few"),
+        (volleys(1000, np.add.outer([-300, -170, 130, 250, 520], [0, 30])), 1, "too few"),
         (volleys(25), 0.0001, "silent"),
         (volleys(0.1, share=1, spread=0, until=1), 0.0003, "too few"),
         (lambda rng: synthetic.clocks(rng, 40, 1), 1, "independent"),
@@ -113,7 +114,18 @@ def test_neither_the_size_nor_the_time_step_matters(size, dt):
         (lambda rng: synthetic.stray_volleys(rng, 1e-3, 1), 1, "the spectrum"),
         (lambda rng: volleys(rng.choice([10, 21, 45]))(rng), 1, "Hz"),
     ],
-    ids=["silent", "short", "a step", "three steps", "clocks", "Poisson", "jump", "random volleys", "unlike trials"],
+    ids=[
+        "silent",
+        "short",
+        "pairs",
+        "a step",
+        "three steps",
+        "clocks",
+        "Poisson",
+        "jump",
+        "random volleys",
+        "unlike trials",
+    ],
 )
 def test_with_no_rhythm_there_is_a_reason(draw, seconds, reason):
     assert reason in judged(trials_of(draw, seconds, 20))[1]
