@@ -5,6 +5,7 @@ objects, and computes the spectrum by Elephant.
 """
 
 from gabalab.analysis.bootstrap import Bootstrap
+from gabalab.analysis.consensus import rhythm_of
 from gabalab.analysis.curves import cost_at
 from gabalab.analysis.decisions import counts_by, lasting_decision, lasting_lead, saturation, scores
 from gabalab.analysis.frequency import CycleCount, count_cycles
@@ -26,6 +27,7 @@ __all__ = [
     "lasting_lead",
     "peak_frequency",
     "power_spectrum",
+    "rhythm_of",
     "saturation",
     "scores",
 ]

@@ -1,6 +1,6 @@
 """Whether the trials of one condition have a frequency to report, and why not."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy  # loads a submodule when it is first used
@@ -16,8 +16,10 @@ __all__ = [
     "TALLY",
     "Consensus",
     "check_volleys",
+    "confirmed",
     "consensus",
     "objection",
+    "rhythm_of",
     "tally",
 ]
 
@@ -41,13 +43,14 @@ FAILURES = {
 
 @dataclass(frozen=True)
 class Consensus:
-    """`reason` says why there is no frequency, and is empty if there is one.
+    """The mean `frequency` of some trials in Hz; or NaN, and the `reason`.
 
     `refuted` is true if the spectrum speaks against the trials that seemed rhythmic, so that none of them counts.
     """
 
     reason: str = ""
     refuted: bool = False
+    frequency: float = np.nan
 
     def screen(self, name: str, values: NDArray) -> NDArray:
         """The values of the measure `name`, as they may be reported."""
@@ -61,7 +64,9 @@ def tally(cycles: CycleCount) -> NDArray[np.float64]:
     verdicts = cycles.verdict[:, None] == np.arange(len(Verdict))
     seconds = np.full(len(verdicts), cycles.spectra[0].seconds)
     frequency = np.nan_to_num(cycles.frequency)
-    return np.column_stack([verdicts, frequency, frequency**2, seconds, *(each.cumulative for each in cycles.spectra)])
+    # Trials count alike in the mean frequency, so they must in the spectrum: the faster ones often have more power.
+    shares = [each.cumulative / np.where(each.silent, 1, each.cumulative[:, -1])[:, None] for each in cycles.spectra]
+    return np.column_stack([verdicts, frequency, frequency**2, seconds, *shares])
 
 
 def consensus(total: NDArray[np.float64]) -> Consensus:
@@ -83,7 +88,20 @@ def consensus(total: NDArray[np.float64]) -> Consensus:
     spread = np.sqrt(max(squares / rhythmic - mean**2, 0))
     if spread > MOST_SPREAD * mean:
         return Consensus(f"the trials differ in frequency, by {spread:.3g} Hz about a mean of {mean:.3g} Hz")
-    return Consensus()
+    return Consensus(frequency=float(mean))
+
+
+def rhythm_of(cycles: CycleCount) -> Consensus:
+    """The frequency of all these trials together, or why they have none."""
+    return consensus(tally(cycles).sum(axis=0))
+
+
+def confirmed(cycles: CycleCount) -> CycleCount:
+    """`cycles`, with no rhythm in any trial unless all together have a frequency."""
+    if not rhythm_of(cycles).reason:
+        return cycles
+    verdict = np.where(cycles.accepted, Verdict.NO_PEAK, cycles.verdict)
+    return replace(cycles, frequency=cycles.frequency * np.nan, verdict=verdict, peaks=np.full((len(verdict), 1), -1))
 
 
 def check_volleys(frequency: float, total: NDArray[np.float64]) -> Consensus:

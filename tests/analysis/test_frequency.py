@@ -4,8 +4,8 @@ import synthetic
 from brian2 import ms
 from numpy.testing import assert_allclose, assert_array_equal
 
-from gabalab.analysis import count_cycles
-from gabalab.analysis.consensus import consensus, objection, tally
+from gabalab.analysis import count_cycles, rhythm_of
+from gabalab.analysis.consensus import objection, tally
 from gabalab.errors import InputError
 from gabalab.spikes import Spikes
 
@@ -47,9 +47,9 @@ def modulated(rate, peak):
 
 def judged(spikes, partner=None, dt=DT):
     """The frequency that may be reported, and the reason if there is none."""
-    cycles = count_cycles(spikes, dt, partner)
-    reason = consensus(tally(cycles).sum(axis=0)).reason
-    return np.nan if reason else np.nanmean(cycles.frequency), reason
+    found = rhythm_of(count_cycles(spikes, dt, partner))
+    assert np.isnan(found.frequency) == bool(found.reason)
+    return found.frequency, found.reason
 
 
 @pytest.mark.parametrize("frequency", [4.5, 9, 23, 40, 71, 130, 210, 400])

@@ -57,6 +57,16 @@ def test_a_sweep_says_why_a_point_has_no_frequency(mini_network, mini_images, tm
     xr.testing.assert_allclose(sweep(**study), results)
 
 
+def test_an_own_measure_sees_no_rhythm_in_noise(mini_network, mini_images):
+    def own(shown):
+        return shown.volleys.frequency
+
+    study = {"images": mini_images[:24], "grid": {"gain_ie": [0, 1]}, "measures": [own, "frequency"], "jobs": 1}
+    found = estimates(sweep(mini_network, **study))
+    assert np.isnan(found.own[0])
+    assert found.own[1] == pytest.approx(found.frequency[1].item())
+
+
 def test_evaluate_and_perturb_say_why_too(mini_network, mini_images, tmp_path):
     brief = evaluate(mini_network, images=mini_images[:8], duration=30 * ms, jobs=1)
     assert "There is no frequency: the volleys are too few" in evaluation.table(brief)

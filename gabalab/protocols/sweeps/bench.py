@@ -106,7 +106,7 @@ class Bench:
                 with np.errstate(all="ignore"):  # in the points that diverged
                     totals[:, place] = self._by_image(measure.totals(shown))
         if self.counts_cycles:
-            tallies = tally(shown.volleys).reshape(count, -1, TALLY).sum(axis=1)
+            tallies = tally(shown.cycles).reshape(count, -1, TALLY).sum(axis=1)
         own = [(place, measure) for place, measure in enumerate(self.measures) if measure.own]
         for point in np.flatnonzero(status == OK).tolist() if own else ():
             alone = self._point(shown, columns, point)

@@ -11,7 +11,7 @@ from brian2 import Quantity, ms
 from numpy.typing import NDArray
 
 from gabalab.analysis import CycleCount, count_cycles, lasting_decision, lasting_lead, saturation
-from gabalab.analysis.consensus import OF_CYCLES, RHYTHMIC_SHARE
+from gabalab.analysis.consensus import OF_CYCLES, RHYTHMIC_SHARE, confirmed
 from gabalab.analysis.synchrony import synchrony
 from gabalab.errors import InputError, unknown
 from gabalab.models.readout import checks, credit, voltage_evidence
@@ -53,9 +53,14 @@ class Shown:
         return self.spikes["exc"].counts.shape[1] * self.dt
 
     @cached_property
-    def volleys(self) -> CycleCount:
-        """The rhythm of each trial: its frequency, and the peak of each cycle's volley."""
+    def cycles(self) -> CycleCount:
+        """Of each trial on its own. The built-in measures are judged later, over all the trials of their point."""
         return count_cycles(self.spikes["exc"], self.dt, self.spikes["inh"])
+
+    @cached_property
+    def volleys(self) -> CycleCount:
+        """Each trial's frequency and the peak of each cycle's volley, if these trials together have a rhythm."""
+        return confirmed(self.cycles)
 
 
 @dataclass(frozen=True)
@@ -96,7 +101,7 @@ def _rate(shown: Shown, group: str) -> NDArray:
 
 
 def _participation(shown: Shown, group: str) -> tuple[NDArray, NDArray]:
-    found = shown.volleys.participation(shown.spikes[group])
+    found = shown.cycles.participation(shown.spikes[group])
     return found.active, found.chances
 
 
@@ -147,8 +152,8 @@ BUILT_IN = {
         _entry("i_rate", "Hz", "firing rate of an I cell", lambda s: _rate(s, "inh")),
         _entry("spikes", "", "E and I spikes in a trial", lambda s: s.spikes["exc"].totals + s.spikes["inh"].totals),
         _entry("silent", "share", "share of trials with no E spike", lambda s: s.spikes["exc"].totals == 0),
-        _entry("accepted", "share", "share of trials that have a rhythm", lambda s: s.volleys.accepted),
-        _entry("frequency", "Hz", "cycles a second, in the trials that have a rhythm", lambda s: s.volleys.frequency),
+        _entry("accepted", "share", "share of trials that have a rhythm", lambda s: s.cycles.accepted),
+        _entry("frequency", "Hz", "cycles a second, in the trials that have a rhythm", lambda s: s.cycles.frequency),
         _entry("e_participation", "share", "share of E cells that fire in a cycle", lambda s: _participation(s, "exc")),
         _entry("i_participation", "share", "share of I cells that fire in a cycle", lambda s: _participation(s, "inh")),
         _entry("synchrony", "", "of the E cells, from 0 to 1", lambda s: synchrony(s.spikes["exc"], s.dt)),
