@@ -1,6 +1,6 @@
 """The targets of `gabalab analyse` and `gabalab export`.
 
-python benchmarks/recordings.py rhythms | chance | files | speed | hour [RATE_HZ ...] | real FILE.nwb
+python benchmarks/recordings.py rhythms | files | speed | hour [RATE_HZ ...] | real FILE.nwb
 """
 
 import sys
@@ -50,24 +50,6 @@ def rhythms(each=40):
             errors.append(abs(float(analyse(synthetic.activity_of(times, cells)).peak) / real - 1))
         within, harmonics = (np.array(errors) <= 0.02).sum(), (np.array(errors) > 0.4).sum()
         print(f"{name}: {within} of {each} within 2%, worst {np.nanmax(errors):.2%}, {harmonics} harmonics")
-
-
-def chance():
-    rng = np.random.default_rng(200)
-    cases = {
-        "Poisson, 5 to 100 cells at 1 to 30 Hz": (
-            400,
-            lambda: synthetic.poisson(rng, rng.uniform(1, 30), cells=rng.integers(5, 101)),
-        ),
-        "Poisson with a step in rate": (100, lambda: synthetic.stepped(rng)),
-        "regular, independent cells": (100, lambda: synthetic.regular_cells(rng)),
-        "volleys at random times": (100, lambda: synthetic.stray_volleys(rng, rng.uniform(5e-4, 1e-2))),
-        "independent cells with a CV of 0.15": (100, lambda: synthetic.regular_cells(rng, 40, cv=0.15)),
-        "independent cells of one rate with a CV of 0.01": (100, lambda: synthetic.clocks(rng)),
-    }
-    for name, (count, draw) in cases.items():
-        reported = sum(bool(analyse(synthetic.activity_of(*draw())).peak.notnull()) for _ in range(count))
-        print(f"{name}: a rhythm in {reported} of {count}")
 
 
 def files():
@@ -185,4 +167,4 @@ def real(path):
 
 
 if __name__ == "__main__":
-    {job.__name__: job for job in (rhythms, chance, files, speed, hour, real)}[sys.argv[1]](*sys.argv[2:])
+    {job.__name__: job for job in (rhythms, files, speed, hour, real)}[sys.argv[1]](*sys.argv[2:])

@@ -56,3 +56,15 @@ def stepped(rng, seconds=5.0):
 
 def activity_of(times, cells, seconds=5.0, populations="all"):
     return Activity.of_session(times, cells, [(0, seconds)], np.arange(cells.max(initial=0) + 1), populations)
+
+
+def driven(rng, rate, cells):
+    """Poisson cells that share a rate, which is given in Hz for each 1 ms."""
+    bins = np.arange(len(rate)).repeat(rng.poisson(rate * cells / 1000))
+    return (bins + rng.random(len(bins))) / 1000, rng.integers(cells, size=len(bins))
+
+
+def in_trials(trials, seconds, size):
+    """From each trial's times and cells. The last third of the cells are I."""
+    populations = np.where(np.arange(size) < size - size // 3, "E", "I")
+    return Activity.of_trials(trials, [(0, seconds)] * len(trials), np.arange(size), populations)

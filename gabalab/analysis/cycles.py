@@ -1,7 +1,7 @@
 """The cycles of a recording, from its volleys or from the phase of its LFP, and where spikes fall in them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -10,23 +10,20 @@ from brian2 import Quantity, second
 from neo import AnalogSignal
 from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter1d
-from scipy.stats import norm, poisson
+from scipy.stats import poisson
 
 from gabalab.analysis.activity import BIN, Activity
 from gabalab.analysis.from_elephant import butter, hilbert
-from gabalab.analysis.spectrum import peak_frequency
+from gabalab.analysis.phase_locking import GROUPS, dealt
 from gabalab.analysis.volleys import VolleyRule, Volleys, find_volleys
 from gabalab.spikes import Spikes
 
-__all__ = ["Cycles", "lag", "volley_peaks", "volley_rule"]
+__all__ = ["Cycles", "cycles_apart", "field_turns", "spike_phases", "volley_peaks", "volley_rule"]
 
-LONGEST_CYCLE = 1.5  # periods; a longer interval between volleys has missed one
 LONGEST_GAP = 10  # periods; a longer interval is a pause in the rhythm, and has no cycles
 PASSBAND = 1.3  # the LFP is filtered from the frequency divided by this to the frequency times this
 LEAST_FILTERED = 30  # bins
 CHANCE = 1e-6  # that Poisson firing fills one window as much as a volley with no rhythm must
-LONGEST_LAG = 0.02  # s, with no rhythm
-LAG_CHANCE = 0.01  # that a population of independent Poisson cells is given a lag
 
 
 def volley_rule(
@@ -73,66 +70,65 @@ def volley_peaks(activity: Activity, members: NDArray[np.bool_], rule: VolleyRul
     return found
 
 
+def field_turns(activity: Activity, field: NDArray, frequency: float) -> NDArray[np.float64]:
+    """The Hilbert phase of the LFP near `frequency`, in the middle of each bin; NaN where it is not known.
+
+    It is in cycles, rises within a trial, and is a whole number at the LFP's peaks.
+    """
+    turns = np.full(len(field), np.nan)
+    band = (frequency / PASSBAND * pq.Hz, min(frequency * PASSBAND, 0.49 / BIN) * pq.Hz)
+    for first, last in pairwise(activity.edges):
+        if last - first >= LEAST_FILTERED and np.ptp(field[first:last]):
+            signal = AnalogSignal(field[first:last], units="dimensionless", sampling_period=BIN * pq.s)
+            analytic = hilbert(butter(signal, *band, order=2, filter_function="sosfiltfilt"))
+            turns[first:last] = np.unwrap(np.angle(analytic.magnitude[:, 0])) / (2 * np.pi)
+    return turns
+
+
+def spike_phases(activity: Activity, turns: NDArray) -> NDArray[np.float32]:
+    """Of each spike in `field_turns`, in radians from -pi to pi."""
+    phases = np.empty(len(activity.times), np.float32)
+    for trial, (first, last) in enumerate(pairwise(activity.edges)):
+        middles = activity.spans[trial, 0] + (np.arange(last - first) + 0.5) * BIN
+        own = np.interp(activity.times[activity.of(trial)], middles, turns[first:last])
+        own -= np.rint(own)
+        phases[activity.of(trial)] = own
+    phases *= 2 * np.pi
+    return phases
+
+
 @dataclass(frozen=True)
 class Cycles:
-    """`peaks` holds each trial's bins of phase 0, and `turns` the phase in the middle of every bin.
+    """`peaks` holds each trial's bins of phase 0. Peaks that are over `pause` bins apart have no cycle between them.
 
-    The phase is in cycles, and rises within a trial. It is NaN where it is not known. Peaks that are over `pause`
-    bins apart have no cycle between them. `inferred` is the share of the peaks that stand for a missed volley.
+    `inferred` is the share of the peaks that stand for a missed volley.
     """
 
     peaks: Sequence[NDArray[np.int64]]
-    turns: NDArray[np.float64]
     pause: float = np.inf
     inferred: float = np.nan
 
     @classmethod
-    def of_volleys(cls, activity: Activity, peaks: Sequence[NDArray[np.float64]], frequency: float) -> "Cycles":
-        """The phase rises evenly from each volley to the next, and is not known where one was missed.
-
-        The missed ones still get a peak: they are the weak ones, so participation would be too high without them.
-        """
-        turns, filled = np.full(activity.edges[-1], np.nan), []
-        for (first, last), own in zip(pairwise(activity.edges), peaks, strict=True):
+    def of_volleys(cls, peaks: Sequence[NDArray[np.float64]], frequency: float) -> "Cycles":
+        """Missed volleys get a peak too: they are the weak ones, so participation would be too high without them."""
+        filled = []
+        for own in peaks:
             if len(own) > 1:
-                phase = np.interp(np.arange(last - first), own, np.arange(len(own)), np.nan, np.nan)
-                missed = np.append(np.diff(own) * BIN * frequency > LONGEST_CYCLE, False)
-                turns[first:last] = np.where(missed[np.nan_to_num(phase).astype(int)] & (phase % 1 > 0), np.nan, phase)
                 periods = np.rint(np.diff(own) * BIN * frequency).clip(1)
                 count = np.append(0, np.where(periods > LONGEST_GAP, 1, periods).cumsum())
                 own = np.interp(np.arange(count[-1] + 1), count, own)
             filled.append(np.rint(own).astype(np.int64))
         inferred = 1 - sum(map(len, peaks)) / (sum(map(len, filled)) or np.nan)
-        return cls(filled, turns, LONGEST_GAP / frequency / BIN, inferred)
+        return cls(filled, LONGEST_GAP / frequency / BIN, inferred)
 
     @classmethod
-    def of_field(cls, activity: Activity, field: NDArray, frequency: float) -> "Cycles":
-        """The Hilbert phase of the LFP near `frequency`. It is 0 at the LFP's peaks."""
-        turns, peaks = np.full(len(field), np.nan), []
-        band = (frequency / PASSBAND * pq.Hz, min(frequency * PASSBAND, 0.49 / BIN) * pq.Hz)
-        for first, last in pairwise(activity.edges):
-            if last - first < LEAST_FILTERED or not np.ptp(field[first:last]):
-                peaks.append(np.empty(0, np.int64))
-                continue
-            signal = AnalogSignal(field[first:last], units="dimensionless", sampling_period=BIN * pq.s)
-            analytic = hilbert(butter(signal, *band, order=2, filter_function="sosfiltfilt"))
-            turns[first:last] = np.unwrap(np.angle(analytic.magnitude[:, 0])) / (2 * np.pi)
-            peaks.append(np.flatnonzero(np.diff(np.floor(np.maximum.accumulate(turns[first:last])))) + 1)
-        return cls(peaks, turns)
+    def of_turns(cls, activity: Activity, turns: NDArray) -> "Cycles":
+        """From `field_turns`."""
+        completed = (np.floor(np.maximum.accumulate(turns[first:last])) for first, last in pairwise(activity.edges))
+        return cls([np.flatnonzero(np.diff(each) > 0) + 1 for each in completed])
 
-    def phases(self, activity: Activity) -> NDArray[np.float32]:
-        """Of each spike, in radians from -pi to pi; NaN outside the cycles."""
-        phases = np.empty(len(activity.times), np.float32)
-        for trial, (first, last) in enumerate(pairwise(activity.edges)):
-            middles = activity.spans[trial, 0] + (np.arange(last - first) + 0.5) * BIN
-            turns = np.interp(activity.times[activity.of(trial)], middles, self.turns[first:last])
-            turns -= np.rint(turns)
-            phases[activity.of(trial)] = turns
-        phases *= 2 * np.pi
-        return phases
-
-    def participation(self, activity: Activity, members: NDArray[np.bool_]) -> tuple[float, float]:
-        """The share of the observed cells that fire in a cycle, and the share of those that fire more than once.
+    def firing(self, activity: Activity, members: NDArray[np.bool_]) -> NDArray[np.float64]:
+        """How often one of these cells was observed in a cycle, how often it fired, and how often more than once.
 
         A cycle beside a pause is longer than a period, and is left out.
         """
@@ -147,29 +143,20 @@ class Cycles:
                 found = Volleys(peaks[None], peaks[None], np.ones(1, bool), np.full(1, np.nan)).participation(spikes)
                 chances = (np.diff(observed[activity.edges[trial] + bounds]) / np.diff(bounds))[whole].sum()
                 totals += chances, found.active[0], found.repeated[0]
-        shares = totals[1:] / np.where(totals[:2] > 0, totals[:2], np.nan)
-        return shares[0], shares[1]
+        return totals
 
 
-def lag(activity: Activity, leading: NDArray, following: NDArray, frequency: float) -> tuple[NDArray, NDArray, float]:
-    """Lags in seconds, the correlation of two populations' counts at each, and the lag of its peak.
+def cycles_apart(
+    activity: Activity, leaders: NDArray[np.bool_], rule: VolleyRule, frequency: float
+) -> list[tuple[NDArray[np.bool_], Cycles]]:
+    """Groups of the cells whose volleys mark the cycles, each with the cycles of the other groups' volleys.
 
-    The lag is positive if `following` fires later, and is at most half a period. No pair spans two trials.
-    It is NaN if no correlation is above chance.
+    A cell would seem to fire in too many of the cycles that its own spikes had made.
     """
-    most = int(np.ceil((0.5 / frequency if np.isfinite(frequency) else LONGEST_LAG) / BIN)) + 1
-    lags, lengths = np.arange(-most, most + 1), np.diff(activity.edges)
-
-    def spaced(counts: NDArray) -> NDArray:
-        centred = counts - np.repeat(np.add.reduceat(counts, activity.edges[:-1]) / lengths, lengths)
-        return np.insert(centred, np.repeat(activity.edges, most), 0)
-
-    first, later = spaced(leading), spaced(following)
-    scale = np.sqrt((first @ first) * (later @ later))
-    correlation = np.correlate(later, first[most:-most]) / (scale or np.nan)
-    clear = correlation.max() * np.sqrt(len(leading)) > norm.isf(LAG_CHANCE / len(lags))
-    return (
-        lags * BIN,
-        correlation,
-        float(peak_frequency(lags * BIN, correlation, (-np.inf, np.inf))) if clear else np.nan,
-    )
+    groups, found = dealt(activity, leaders), []
+    for group in range(GROUPS):
+        others = leaders & (groups != group)
+        share = activity.rates[others].sum() / (activity.rates[leaders].sum() or 1)
+        peaks = volley_peaks(activity, others, replace(rule, least_prominence=share * rule.least_prominence))
+        found.append((leaders & ~others, Cycles.of_volleys(peaks, frequency)))
+    return found

@@ -18,7 +18,7 @@ from gabalab.analysis.from_elephant import (
     welch_psd,
 )
 from gabalab.analysis.intervals import depth, overlaps
-from gabalab.analysis.rhythmicity import Segments
+from gabalab.analysis.segments import Segments
 
 __all__ = ["PER_CELL", "coherence", "correlations", "per_cell", "spectrogram"]
 

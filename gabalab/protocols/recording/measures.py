@@ -10,12 +10,15 @@ from numpy.typing import NDArray
 
 from gabalab.analysis import firing
 from gabalab.analysis.activity import BIN, Activity
-from gabalab.analysis.cycles import Cycles, lag, volley_peaks, volley_rule
-from gabalab.analysis.rhythmicity import Rhythm, Segments, find_rhythm, independent_power, volley_rhythm
-from gabalab.analysis.volleys import VolleyRule
+from gabalab.analysis.cycles import Cycles, cycles_apart, field_turns, spike_phases, volley_peaks, volley_rule
+from gabalab.analysis.lags import lag
+from gabalab.analysis.phase_locking import locking_to_spikes
+from gabalab.analysis.rhythmicity import Rhythm, RhythmTest
+from gabalab.analysis.segments import Parts, Segments
+from gabalab.analysis.surrogates import Trains
 from gabalab.protocols.results import Variable, dataset
 
-__all__ = ["Method", "measure"]
+__all__ = ["Findings", "Method", "measure"]
 
 NOT_CORTEX = ("input", "out")  # the populations of an exported trial that take no part in its rhythm
 PHASE_BINS = 24
@@ -47,43 +50,64 @@ class Method:
     correlation_bin_ms: int
     seed: int
 
-    def rhythm(self, signals: list[NDArray], segments: Segments, independent: Sequence[NDArray | None] = ()) -> Rhythm:
-        return find_rhythm(signals, segments, self.band, self.surrogates, self.alpha, self.seed, independent)
+
+@dataclass(frozen=True)
+class Timing:
+    """Each spike's phase; each cell's PPC, where it is not just that of the phases; and cells with their cycles."""
+
+    phases: NDArray | None = None
+    ppc: NDArray | None = None
+    cycles: Sequence[tuple[NDArray[np.bool_], Cycles]] = ()
+    missed: float = np.nan
+
+
+class Findings:
+    """What is tested against chance: the rhythms of the spikes and of the LFP, and the E-to-I lag. And the volleys."""
+
+    def __init__(self, activity: Activity, method: Method) -> None:
+        exc, inh = activity.members(method.excitatory), activity.members(method.inhibitory)
+        rest = ~(exc | inh | (np.isin(activity.populations, NOT_CORTEX) & (exc | inh).any()))
+        self.cortex = exc | inh | rest
+        self.leaders = inh if activity.rates[inh].any() else self.cortex
+        test, parts = RhythmTest(method.band, method.surrogates, method.alpha, method.seed), Parts(activity)
+        # E and I are kept apart: pooled, they could cancel at the rhythm and add at its harmonic.
+        groups = [members for members in (exc, inh, rest) if np.count_nonzero(activity.rates[members]) > 1]
+        if np.count_nonzero(activity.rates[self.cortex & ~np.any(groups, axis=0)]):  # a lone cell joins the others
+            groups.append(self.cortex)
+        self.rhythm = test.of_spikes([Trains(activity, members) for members in groups], parts)
+        self.field = activity.field() if activity.fields else None
+        self.in_field = Rhythm() if self.field is None else test.of_field(self.field, parts)
+
+        thresholds = method.smoothing, method.separation, method.prominence
+        self._find_volleys(activity, thresholds)
+        # A user's own thresholds could make chance peaks regular, so only the default ones may show a rhythm.
+        if np.isnan(self.rhythm.frequency) and all(threshold is None for threshold in thresholds):
+            regular = test.of_volleys([peaks * BIN for peaks in self.volleys], float(self.rule.separation))
+            if regular is not None:
+                self.rhythm = regular
+                self._find_volleys(activity, thresholds)
+        counts = activity.level_counts(exc), activity.level_counts(inh)
+        self.lags, self.correlation, self.lag = lag(activity, *counts, self.rhythm.frequency, method.alpha)
+
+    def _find_volleys(self, activity: Activity, thresholds: tuple) -> None:
+        self.rule, self.prominence = volley_rule(activity.counts(self.leaders), self.rhythm.frequency, *thresholds)
+        self.volleys = volley_peaks(activity, self.leaders, self.rule)
 
 
 def measure(activity: Activity, method: Method) -> xr.Dataset:
     populations = {name: activity.members([name]) for name in dict.fromkeys(activity.populations.tolist())}
-    exc, inh = activity.members(method.excitatory), activity.members(method.inhibitory)
-    rest = ~(exc | inh | (np.isin(activity.populations, NOT_CORTEX) & (exc | inh).any()))
-    # E and I are kept apart: pooled, they could cancel at the rhythm and add at its harmonic.
-    groups = [activity.level_counts(members) for members in (exc, inh, rest)]
-    segments = Segments.within(activity.edges, activity.usual_length)
-    independent = [independent_power(activity, members, segments, method.seed) for members in (exc, inh, rest)]
-    rhythm = method.rhythm(groups, segments, independent)
-    field = activity.field() if activity.fields else None
-    in_field = method.rhythm([] if field is None else [field], segments)
-
-    leaders = inh if groups[1].any() else exc | inh | rest
-    thresholds = method.smoothing, method.separation, method.prominence
-
-    def volleys_at(frequency: float) -> tuple[VolleyRule, float, list[NDArray], NDArray]:
-        rule, prominence = volley_rule(activity.counts(leaders), frequency, *thresholds)
-        peaks = volley_peaks(activity, leaders, rule)
-        return rule, prominence, peaks, np.concatenate(list(map(np.diff, peaks))) * BIN
-
-    rule, prominence, volleys, intervals = volleys_at(rhythm.frequency)
-    # A user's own thresholds could make chance peaks regular, so only the default ones may show a rhythm.
-    if np.isnan(rhythm.frequency) and all(threshold is None for threshold in thresholds):
-        test = method.band, method.surrogates, method.alpha, method.seed
-        if regular := volley_rhythm(intervals, float(rule.separation), *test):
-            rhythm, (rule, prominence, volleys, intervals) = regular, volleys_at(regular.frequency)
-    frequency, cycles = rhythm.frequency, None
-    if method.cycles == "lfp" and field is not None:
-        frequency = frequency if np.isfinite(frequency) else in_field.frequency
-        cycles = Cycles.of_field(activity, field, frequency) if np.isfinite(frequency) else None
-    elif np.isfinite(frequency):
-        cycles = Cycles.of_volleys(activity, volleys, frequency)
-    lags, correlation, delay = lag(activity, groups[0], groups[1], rhythm.frequency)
+    found = Findings(activity, method)
+    rhythm, rule, volleys, field = found.rhythm, found.rule, found.volleys, found.field
+    frequency = rhythm.frequency
+    if method.cycles == "lfp" and np.isnan(frequency):
+        frequency = found.in_field.frequency
+    if np.isnan(frequency):
+        timing = Timing()
+    elif method.cycles == "lfp" and field is not None:
+        timing = _by_field(activity, field, frequency)
+    else:
+        timing = _by_volleys(activity, found)
+    intervals = np.concatenate(list(map(np.diff, volleys))) * BIN
     trial = np.repeat(np.arange(len(volleys)), list(map(len, volleys)))
     cells, pairs = firing.correlations(activity, method.correlation_bin_ms)
 
@@ -91,21 +115,19 @@ def measure(activity: Activity, method: Method) -> xr.Dataset:
         "peak": Variable((), rhythm.frequency, "Hz", "frequency of the spikes' rhythm; NaN if there is none"),
         "strength": Variable((), rhythm.strength, "", "power at the rhythm over that beside it"),
         "p_value": Variable((), rhythm.p_value, "", "of the clearest peak, against surrogates"),
-        "lfp_peak": Variable((), in_field.frequency, "Hz", "frequency of the LFP's rhythm, by the same test"),
+        "lfp_peak": Variable((), found.in_field.frequency, "Hz", "frequency of the LFP's rhythm, by the same test"),
         "volley_interval": Variable((), 1e3 * _median(intervals), "ms", "median interval between volleys"),
-        "missed_volleys": Variable(
-            (), cycles.inferred if cycles else np.nan, "", "share of the cycles whose volley is too weak or absent"
-        ),
+        "missed_volleys": Variable((), timing.missed, "", "share of the cycles whose volley is too weak or absent"),
         "volley_smoothing": Variable((), rule.smoothing / ms, "ms", "standard deviation of the Gaussian"),
         "volley_separation": Variable((), rule.separation / ms, "ms", "least time between volleys"),
-        "volley_prominence": Variable((), prominence, "", "least prominence, in simultaneous spikes"),
+        "volley_prominence": Variable((), found.prominence, "", "least prominence, in simultaneous spikes"),
         "volley_trial": Variable(("volley",), trial, "", "place of the volley's trial"),
         "volley_time": Variable(
             ("volley",), activity.spans[trial, 0] + (np.concatenate(volleys) + 0.5) * BIN, "s", "on the trial's clock"
         ),
-        "e_to_i_lag": Variable((), 1e3 * delay, "ms", "at the peak of the cross-correlation; positive if I follows"),
-        "lag": Variable(("lag",), 1e3 * lags, "ms", "time from E to I"),
-        "cross_correlation": Variable(("lag",), correlation, "", "of the E and I counts in bins of 1 ms"),
+        "e_to_i_lag": Variable((), 1e3 * found.lag, "ms", "at the cross-correlation's peak; positive if I follows"),
+        "lag": Variable(("lag",), 1e3 * found.lags, "ms", "time from E to I"),
+        "cross_correlation": Variable(("lag",), found.correlation, "", "of the fast changes in the E and I counts"),
         "trial_start": Variable(("trial",), activity.spans[:, 0], "s", "on the trial's clock"),
         "trial_stop": Variable(("trial",), activity.spans[:, 1], "s", "on the trial's clock"),
         "population": Variable(("population",), list(populations), "", "population"),
@@ -116,25 +138,49 @@ def measure(activity: Activity, method: Method) -> xr.Dataset:
         "row_cell": Variable(("row",), cells, "", "place of the cell of each row and column of the correlations"),
         "correlation": Variable(("row", "column"), pairs.astype(np.float32), "", "Pearson's r of the binned counts"),
     }
-    variables |= _phases(activity, populations, cycles)
+    variables |= _phases(activity, populations, timing)
+    segments = Segments.within(activity.edges, activity.usual_length)
     variables |= _spectra(activity, populations, segments, field, max(250.0, 1.5 * method.band[1]))
-    return dataset(variables | _excerpt(activity, np.sum(groups, axis=0), field, frequency))
+    return dataset(variables | _excerpt(activity, activity.level_counts(found.cortex), field, frequency))
 
 
 def _median(values: NDArray) -> float:
     return float(np.median(values)) if len(values) else np.nan
 
 
-def _phases(activity: Activity, populations: dict[str, NDArray], cycles: Cycles | None) -> dict[str, Variable]:
+def _by_field(activity: Activity, field: NDArray, frequency: float) -> Timing:
+    turns = field_turns(activity, field, frequency)
+    everyone = np.ones(len(activity.names), bool)
+    return Timing(spike_phases(activity, turns), cycles=[(everyone, Cycles.of_turns(activity, turns))])
+
+
+def _by_volleys(activity: Activity, found: Findings) -> Timing:
+    """No cell is measured against its own spikes."""
+    frequency, leaders = found.rhythm.frequency, found.leaders
+    whole = Cycles.of_volleys(found.volleys, frequency)
+    cycles = [(~leaders, whole), *cycles_apart(activity, leaders, found.rule, frequency)]
+    locking = locking_to_spikes(activity, leaders, frequency)
+    if locking is None and not np.array_equal(leaders, found.cortex):  # the I cells are too few, or out of step
+        locking = locking_to_spikes(activity, found.cortex, frequency, origin=leaders)
+    if locking is None:
+        return Timing(cycles=cycles, missed=whole.inferred)
+    return Timing(locking.phases, locking.ppc, cycles, whole.inferred)
+
+
+def _phases(activity: Activity, populations: dict[str, NDArray], timing: Timing) -> dict[str, Variable]:
     """The statistics of each cell, and each population's place in the cycles."""
-    phases = cycles.phases(activity) if cycles else None
     edges = np.linspace(-np.pi, np.pi, PHASE_BINS + 1)
-    histograms, shares = np.zeros((len(populations), PHASE_BINS), np.int64), np.full((len(populations), 2), np.nan)
-    if cycles and phases is not None:
-        for k, members in enumerate(populations.values()):
-            histograms[k] = np.histogram(phases[members[activity.cells]], PHASE_BINS, (-np.pi, np.pi))[0]
-            shares[k] = cycles.participation(activity, members)
-    each = firing.per_cell(activity, phases)
+    histograms, totals = np.zeros((len(populations), PHASE_BINS), np.int64), np.zeros((len(populations), 3))
+    for k, members in enumerate(populations.values()):
+        if timing.phases is not None:
+            histograms[k] = np.histogram(timing.phases[members[activity.cells]], PHASE_BINS, (-np.pi, np.pi))[0]
+        for cells, cycles in timing.cycles:
+            if (members & cells).any():
+                totals[k] += cycles.firing(activity, members & cells)
+    shares = totals[:, 1:] / np.where(totals[:, :2] > 0, totals[:, :2], np.nan)
+    each = firing.per_cell(activity, timing.phases)
+    if timing.ppc is not None:
+        each["ppc"] = timing.ppc
     return {name: Variable(("cell",), values, *ABOUT_CELLS[name]) for name, values in each.items()} | {
         "angle": Variable(("angle",), (edges[1:] + edges[:-1]) / 2, "rad", "0 at a volley, or at a peak of the LFP"),
         "phase_histogram": Variable(("population", "angle"), histograms, "", "spikes at each phase"),

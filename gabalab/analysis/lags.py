@@ -1,0 +1,96 @@
+"""The time by which one population follows another."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.ndimage import gaussian_filter1d
+from scipy.stats import t as student
+
+from gabalab.analysis.activity import BIN, Activity
+from gabalab.analysis.spectrum import peak_frequency
+
+__all__ = ["lag"]
+
+PERIOD = 0.04  # s, which stands in where there is no rhythm
+FAR, ALONE = 220, 1.5  # with no rhythm, a peak is so many times as high as any other within so many bins
+SMOOTHING = (0.5, 1, 2, 4, 8)  # bins, the standard deviations that are tried on the correlation
+
+
+def lag(
+    activity: Activity, leading: NDArray, following: NDArray, frequency: float, alpha: float
+) -> tuple[NDArray, NDArray, float]:
+    """Lags in seconds, the correlation of two populations' counts at each, and the lag of its peak.
+
+    The lag is positive if `following` fires later, and is at most half a period. Changes that are slower than a period
+    are removed first, and no pair of bins spans two trials.
+
+    The lag is NaN unless the peak recurs from one stretch of the recording to the next, at the level `alpha`. With no
+    rhythm, it must also be higher than at the opposite lag, since any input to both at once gives a peak at 0.
+    And it must stand alone, since regular cells that are independent give a row of peaks.
+    """
+    rhythmic = np.isfinite(frequency)
+    period = (1 / frequency if rhythmic else PERIOD) / BIN
+    most = int(np.ceil(period / 2)) + 1
+    lags = np.arange(-most, most + 1)
+    if not np.ptp(leading) or not np.ptp(following):
+        return lags * BIN, np.full(len(lags), np.nan), np.nan
+    first, later = (_fast(activity, counts, period / 3) for counts in (leading, following))
+    scale = np.sqrt((first @ first) * (later @ later)) or np.nan
+    # Longer recordings get both more stretches and longer ones, which outlast more of what is shared by chance.
+    length = round(period * np.ceil(np.sqrt(len(leading) / period) / 4))
+    stretches = _products(_spaced(activity, first, most), _spaced(activity, later, most), lags, length) / scale
+    correlation = stretches.sum(axis=0)
+    if len(stretches) < 2 or np.isnan(scale):
+        return lags * BIN, correlation, np.nan
+
+    sigma, top = _clearest(stretches, period)
+    smooth = gaussian_filter1d(stretches, sigma, axis=1)
+    needed = student.isf(alpha / len(lags), len(stretches) - 1)
+    clear = _t_score(smooth[:, top]) > needed
+    delay = float(peak_frequency(lags * BIN, smooth.sum(axis=0), (-np.inf, np.inf)))
+    if clear and not rhythmic:
+        side = top if lags[top] else top + (1 if delay > 0 else -1)
+        clear = _t_score(smooth[:, side] - smooth[:, -1 - side]) > needed
+    if clear and not rhythmic:
+        wide = np.correlate(_spaced(activity, later, FAR), _spaced(activity, first, FAR)[FAR:-FAR])
+        wide, near = gaussian_filter1d(wide, sigma), np.abs(np.arange(-FAR, FAR + 1) - lags[top]) <= most
+        clear = wide[FAR + lags[top]] > ALONE * wide[~near].max()
+    return lags * BIN, correlation, delay if clear else np.nan
+
+
+def _clearest(stretches: NDArray, period: float) -> tuple[float, int]:
+    """The smoothing under which the highest peak is most certain, and that peak's place."""
+    found = []
+    for sigma in SMOOTHING:
+        if sigma <= max(period / 6, SMOOTHING[0]):
+            smooth = gaussian_filter1d(stretches, sigma, axis=1)
+            top = 1 + int(smooth.sum(axis=0)[1:-1].argmax())
+            found.append((_t_score(smooth[:, top]), sigma, top))
+    return max(found)[1:]
+
+
+def _spaced(activity: Activity, values: NDArray, gap: int) -> NDArray:
+    """With `gap` zeros round each trial."""
+    return np.insert(values.astype(float), np.repeat(activity.edges, gap), 0)
+
+
+def _fast(activity: Activity, counts: NDArray, sigma: float) -> NDArray:
+    """The counts less their local mean within the trial."""
+    radius = int(np.ceil(3 * sigma))
+    spaced, inside = (_spaced(activity, each, radius) for each in (counts, np.ones(len(counts))))
+    total, weight = (gaussian_filter1d(each, sigma, radius=radius)[inside > 0] for each in (spaced, inside))
+    return counts - total / weight
+
+
+def _products(first: NDArray, later: NDArray, lags: NDArray, length: int) -> NDArray:
+    """Summed over stretches of about `length` bins, each with the pairs whose middle it holds; (stretches, lags)."""
+    most = lags[-1]
+    inner = len(first) - 2 * most
+    starts = np.linspace(0, inner, max(inner // length, 1), endpoint=False).astype(int)
+    sums = [
+        np.add.reduceat(first[most - (k + 1) // 2 :][:inner] * later[most + k // 2 :][:inner], starts) for k in lags
+    ]
+    return np.array(sums).T
+
+
+def _t_score(values: NDArray) -> float:
+    return float(values.mean() / max(values.std(ddof=1), 1e-12) * np.sqrt(len(values)))
