@@ -25,6 +25,7 @@ __all__ = [
 
 QUORUM = 0.5  # of the trials must have a rhythm
 MOST_SPREAD = 0.25  # the coefficient of variation of their frequencies; with more, the mean stands for none of them
+MOST_CUT_OFF = 0.1  # of the trials may be too short for their rhythm; more would leave only the faster ones
 TOLERANCE = 0.15  # between their mean frequency and the peak of the mean spectrum
 LEAST_CONTRAST = 1.3  # of that peak to the power beside it
 CHANCE = 0.002  # that a flat spectrum has so high a contrast at a given frequency
@@ -85,6 +86,11 @@ def consensus(total: NDArray[np.float64]) -> Consensus:
         return Consensus(f"{FAILURES[commonest]} in {int(verdicts[commonest]):,} of {trials:,} trials", bool(against))
     if against:
         return Consensus(f"the cycles give {mean:.3g} Hz, but {against}", True)
+    seconds, lacking = total[len(Verdict) + 2] / trials, int(verdicts[Verdict.NO_CYCLES])
+    if mean * seconds < LEAST_CYCLES + 1 and lacking > MOST_CUT_OFF * trials:
+        return Consensus(
+            f"the rhythm is too slow for trials of this length: {lacking:,} of {trials:,} have too few cycles"
+        )
     spread = np.sqrt(max(squares / rhythmic - mean**2, 0))
     if spread > MOST_SPREAD * mean:
         return Consensus(f"the trials differ in frequency, by {spread:.3g} Hz about a mean of {mean:.3g} Hz")
@@ -119,14 +125,15 @@ def check_volleys(frequency: float, total: NDArray[np.float64]) -> Consensus:
 def objection(frequency: float, total: NDArray[np.float64]) -> str:
     """What the mean spectra of all the trials in a `tally` say against this frequency; empty if they bear it out.
 
-    Each population that fires must have its peak there, and one of the peaks must be clear.
+    Each population that usually fires must have its peak there, and one of the peaks must be clear.
     """
     trials, at = total[: len(Verdict)].sum(), np.full(2, frequency)
     spectra = OctaveSpectrum(total[len(Verdict) + 3 :].reshape(2, -1), total[len(Verdict) + 2] / trials)
     # Each 1 / duration of a band holds one independent power, which has two degrees of freedom.
     widths = np.array([np.ptp(TOP), np.ptp(BELOW) + np.ptp(ABOVE)]) * frequency * spectra.seconds
     needed = max(LEAST_CONTRAST, scipy.special.fdtri(*(2 * trials * widths.clip(1)), 1 - CHANCE))
-    peaks = spectra.peak_near(frequency)[~spectra.silent]
+    firing = spectra.cumulative[:, -1]  # each trial with spikes has added 1
+    peaks = spectra.peak_near(frequency)[firing >= QUORUM * firing.max()]
     if np.isnan(peaks).any() or not np.any((spectra.contrast(at) >= needed) & ~spectra.outdone(at)):
         return "the spectrum has no clear peak there"
     farthest = peaks[np.abs(frequency / peaks - 1).argmax()]

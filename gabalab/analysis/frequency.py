@@ -33,7 +33,7 @@ PROMINENCE = 0.7  # of a volley, in standard deviations of the smoothed count
 LONGEST_CYCLE = 1.5  # periods
 LONGEST_BURST = 0.02  # s; a run of volleys that is over sooner is a burst, and no rhythm of its own
 
-LEAST_CYCLES = 3
+LEAST_CYCLES = 2
 LEAST_SHARE = 0.45  # of the intervals are cycles
 LEAST_CHAINED = 1 / 3  # of the cycles adjoin another; volleys that come only in pairs are no rhythm
 MOST_CV = 0.3  # of the cycles
@@ -114,7 +114,7 @@ class CycleCount:
 
 
 def count_cycles(spikes: Spikes, dt: Quantity, partner: Spikes | None = None) -> CycleCount:
-    """The cycles and frequency of a population in each trial, from three cycles a trial up to about 600 Hz.
+    """The cycles and frequency of a population in each trial, from two cycles a trial up to about 600 Hz.
 
     With a `partner`, the rhythm is the one that the two share: a network's is `count_cycles(exc, dt, inh)`. Both
     spectra must then have a peak, unless one population is silent. The partner's volleys are counted in the trials

@@ -104,7 +104,8 @@ def test_neither_the_size_nor_the_time_step_matters(size, dt):
     ("draw", "seconds", "reason"),
     [
         (volleys(25, share=0), 1, "silent in 20 of 20"),
-        (volleys(25), 0.06, "too few"),
+        (volleys(25), 0.05, "too few"),
+        (lambda rng: volleys(rng.uniform(70, 92))(rng), 0.2, "too slow"),
         (volleys(1000, np.add.outer([-300, -170, 130, 250, 520], [0, 30])), 1, "too few"),
         (volleys(25), 0.0001, "silent"),
         (volleys(0.1, share=1, spread=0, until=1), 0.0003, "too few"),
@@ -117,6 +118,7 @@ def test_neither_the_size_nor_the_time_step_matters(size, dt):
     ids=[
         "silent",
         "short",
+        "some too short",
         "pairs",
         "a step",
         "three steps",
@@ -144,6 +146,12 @@ def test_a_network_has_the_rhythm_that_its_populations_share():
     assert judged(trials_of(volleys(50, share=0)), slow)[0] == pytest.approx(20, rel=0.01)
     with pytest.raises(InputError, match="same trials"):
         count_cycles(slow, DT, slow[:2])
+
+
+def test_a_partner_that_fires_in_few_trials_has_no_say():
+    stray = trials_of(lambda rng: volleys(600, share=rng.random() < 0.2)(rng), trials=20)
+    assert 0 < np.count_nonzero(stray.totals) < 10
+    assert judged(trials_of(volleys(25), trials=20), stray)[0] == pytest.approx(40, rel=0.01)
 
 
 def test_a_lag_of_half_a_cycle_does_not_split_a_populations_volleys():

@@ -37,6 +37,7 @@ def test_a_replay_with_no_jitter_is_the_control(results):
     for experiment in ("jitter", "volley-jitter"):
         assert [at(results, experiment, 0)[f"{name}_change"] for name in MEASURES] == [0] * 4
     assert at(results, "jitter", 10).e_rate_change < 0  # smeared inhibition leaves no window to fire in
+    assert abs(at(results, "jitter", 0.5).frequency_change) < 5  # the replayed inhibition sets the pace
 
 
 def test_dropping_every_spike_cuts_the_connection(results):

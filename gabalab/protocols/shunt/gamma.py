@@ -60,7 +60,7 @@ def gamma_rce(
     problem : "mnist", "mnist-5k", "mnist-pca", "ring", "sinusoid" or the path of a table; see `load_problem`
     decays : of the loop's inhibition
     gains, strength : see `Loop`
-    duration : of a presentation. A frequency needs four volleys.
+    duration : of a presentation. A frequency needs three volleys.
     patterns, tests : the most training and test patterns
     columns : a table's `label`, `ignore`, `decimal` and `drop_conflicts`; see `load_problems`
     **options : those of `Study`

@@ -167,6 +167,8 @@ class Bench:
         voltage = np.asarray(outcome.traces["voltage"])[:, -last:].sum(axis=1, dtype=float) / last
         labels = np.tile(np.repeat(self.images.labels, self.encodings), count)
         shown = Shown({"input": inputs["input"], **outcome.spikes}, voltage, outcome.state, labels, network.dt, {})
+        if replayed:
+            shown = replace(shown, replayed=inputs["inh_extra"])
         return replace(shown, traces={name: outcome.traces[name] for name in further}), divergence(outcome, count)
 
     def _drawn(self, columns: Columns, names: tuple[str, ...], draw: Callable[..., Spikes]) -> Spikes:
@@ -230,6 +232,7 @@ class Bench:
             shown.labels[trials],
             shown.dt,
             {**_defaults(self.network), **given},
+            replayed=None if shown.replayed is None else shown.replayed[trials],
         )
 
 

@@ -47,6 +47,7 @@ class Shown:
     dt: Quantity
     settings: Mapping[str, Quantity]
     traces: Mapping[str, Quantity] = field(default_factory=dict)  # for an export, and for voltage_decision_time
+    replayed: Spikes | None = None  # the I spikes that the E cells received, if not the live ones
 
     @property
     def duration(self) -> Quantity:
@@ -55,7 +56,7 @@ class Shown:
     @cached_property
     def cycles(self) -> CycleCount:
         """Of each trial on its own. The built-in measures are judged later, over all the trials of their point."""
-        return count_cycles(self.spikes["exc"], self.dt, self.spikes["inh"])
+        return count_cycles(self.spikes["exc"], self.dt, self.spikes["inh"] if self.replayed is None else self.replayed)
 
     @cached_property
     def volleys(self) -> CycleCount:
