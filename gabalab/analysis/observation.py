@@ -10,8 +10,9 @@ from gabalab.analysis.activity import BIN, Absences, Activity, counted
 from gabalab.analysis.intervals import TOLERANCE, complement, covered, overlaps
 from gabalab.errors import InputError
 
-__all__ = ["observed_during", "without"]
+__all__ = ["mostly_observed", "observed_during", "unbroken", "without"]
 
+MOST = 0.75  # of the cells that are observed at once in the fullest tenth of the time
 APART = 1.0  # s between the trials, on a clock that runs through them all
 
 
@@ -67,6 +68,21 @@ def without(activity: Activity, absences: Absences) -> Activity:
         counted("Cells that count only while they were observed", np.count_nonzero(partial)),
         counted("Spikes at times when their cell was not observed are left out", np.count_nonzero(~kept)),
     )
+
+
+def mostly_observed(activity: Activity, members: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """The bins in which enough of these cells are observed for their volleys to have their usual size."""
+    observed = activity.observed(members)
+    return observed >= MOST * np.quantile(observed[observed > 0], 0.9)
+
+
+def unbroken(activity: Activity, members: NDArray[np.bool_], peaks: Sequence[NDArray]) -> list[NDArray]:
+    """Each trial's `peaks`, in bins, cut into runs wherever these cells are not `mostly_observed`."""
+    lacking = np.cumsum(~mostly_observed(activity, members))
+    runs = []
+    for first, own in zip(activity.edges[:-1], peaks, strict=True):
+        runs += np.split(own, np.flatnonzero(np.diff(lacking[first + own.astype(int)])) + 1)
+    return runs
 
 
 def _hidden(times: NDArray, cells: NDArray, absent_cells: NDArray, absent: NDArray) -> NDArray[np.bool_]:

@@ -54,8 +54,7 @@ def test_cells_that_come_and_go_together_have_no_rhythm_lag_or_correlation(drift
     blinks = np.arange(0, 10, 0.1)[:, None] + (0, 0.05)
     observed = [[(0, 10)] if cell % 20 == 0 else blinks + 0.005 * (cell >= 20) for cell in range(40)]
     found = analyse(observed_during(synthetic.activity_of(times, cells, 10, np.repeat(["E", "I"], 20)), observed))
-    assert np.isnan(found.peak)
-    assert drifting or np.isnan(found.e_to_i_lag)
+    assert np.isnan([found.peak, found.e_to_i_lag]).all()
     assert float(found.rate.mean()) == pytest.approx(30, rel=0.03)
     assert abs(found.correlation.values[np.triu_indices(40, 1)].mean()) < (
         0.06 if drifting else 0.005
@@ -67,3 +66,11 @@ def test_participation_is_of_the_cells_that_were_observed():
     observed = [[(0, 6)] if cell < 20 else [(0, 2)] if cell < 40 else [(3, 6)] for cell in range(60)]
     found = analyse(observed_during(synthetic.activity_of(times, cells, 6), observed))
     assert_allclose([found.peak, found.participation[0]], [real, 0.5], rtol=0.03)
+
+
+def test_a_volley_that_was_not_observed_was_not_missed():
+    times, cells, _ = synthetic.rhythmic(np.random.default_rng(3), 40, 6, cells=60, missed=0, noise=0)
+    observed = [[(0, 6)] if cell < 40 else np.arange(0, 6, 0.5)[:, None] + (0, 0.35) for cell in range(60)]
+    found = analyse(observed_during(synthetic.activity_of(times, cells, 6, np.repeat(["E", "I"], [40, 20])), observed))
+    assert float(found.missed_volleys) < 0.01
+    assert_allclose(found.participation, 0.5, rtol=0.04)

@@ -28,7 +28,8 @@ def plot_raster(results: xr.Dataset, figure: Figure | None = None) -> Figure:
     for name, members, style in _populations(results):
         own, rows = members[cells], members.cumsum() - 1 + below
         axes[0].plot(spikes[own], rows[cells[own]], "|", color=style["color"], ms=size, mew=0.8, rasterized=True)
-        counts = np.histogram(spikes[own], len(time), (0, len(time)))[0] / (members.sum() * BIN)
+        observed = results.shown_observed.sel(population=name).values if "shown_observed" in results else members.sum()
+        counts = np.histogram(spikes[own], len(time), (0, len(time)))[0] / (np.where(observed, observed, np.nan) * BIN)
         axes[1].plot(time, gaussian_filter1d(counts, float(results.volley_smoothing)), **style, lw=1, label=name)
         below += int(members.sum())
     volleys = (results.volley_time.values[results.volley_trial.values == int(results.shown_trial)] - start) * 1e3

@@ -12,6 +12,7 @@ from gabalab.analysis import firing
 from gabalab.analysis.activity import BIN, Activity
 from gabalab.analysis.cycles import Cycles, cycles_apart, field_turns, spike_phases, volley_peaks, volley_rule
 from gabalab.analysis.lags import lag
+from gabalab.analysis.observation import mostly_observed, unbroken
 from gabalab.analysis.phase_locking import locking_to_spikes
 from gabalab.analysis.rhythmicity import Rhythm, RhythmTest
 from gabalab.analysis.segments import Parts, Segments
@@ -90,8 +91,10 @@ class Findings:
         self.lags, self.correlation, self.lag = lag(activity, *counts, self.rhythm.frequency, method.alpha)
 
     def _find_volleys(self, activity: Activity, thresholds: tuple) -> None:
-        self.rule, self.prominence = volley_rule(activity.counts(self.leaders), self.rhythm.frequency, *thresholds)
+        counts = activity.counts(self.leaders)[mostly_observed(activity, self.leaders)]
+        self.rule, self.prominence = volley_rule(counts, self.rhythm.frequency, *thresholds)
         self.volleys = volley_peaks(activity, self.leaders, self.rule)
+        self.runs = unbroken(activity, self.leaders, self.volleys)
 
 
 def measure(activity: Activity, method: Method) -> xr.Dataset:
@@ -107,7 +110,7 @@ def measure(activity: Activity, method: Method) -> xr.Dataset:
         timing = _by_field(activity, field, frequency)
     else:
         timing = _by_volleys(activity, found)
-    intervals = np.concatenate(list(map(np.diff, volleys))) * BIN
+    intervals = np.concatenate(list(map(np.diff, found.runs))) * BIN
     trial = np.repeat(np.arange(len(volleys)), list(map(len, volleys)))
     cells, pairs = firing.correlations(activity, method.correlation_bin_ms)
 
@@ -158,13 +161,14 @@ def _by_volleys(activity: Activity, found: Findings) -> Timing:
     """No cell is measured against its own spikes."""
     frequency, leaders = found.rhythm.frequency, found.leaders
     whole = Cycles.of_volleys(found.volleys, frequency)
+    missed = Cycles.of_volleys(found.runs, frequency).inferred
     cycles = [(~leaders, whole), *cycles_apart(activity, leaders, found.rule, frequency)]
     locking = locking_to_spikes(activity, leaders, frequency)
     if locking is None and not np.array_equal(leaders, found.cortex):  # the I cells are too few, or out of step
         locking = locking_to_spikes(activity, found.cortex, frequency, origin=leaders)
     if locking is None:
-        return Timing(cycles=cycles, missed=whole.inferred)
-    return Timing(locking.phases, locking.ppc, cycles, whole.inferred)
+        return Timing(cycles=cycles, missed=missed)
+    return Timing(locking.phases, locking.ppc, cycles, missed)
 
 
 def _phases(activity: Activity, populations: dict[str, NDArray], timing: Timing) -> dict[str, Variable]:
@@ -229,6 +233,10 @@ def _excerpt(activity: Activity, counts: NDArray, field: NDArray | None, frequen
         "window_frequency": Variable(("window_frequency",), frequencies, "Hz", "frequency"),
         "spectrogram": Variable(("window_time", "window_frequency"), power, "1/Hz", "of the spikes in each 1 ms"),
     }
+    observed = [
+        activity.observed(activity.populations == name)[begin:end] for name in dict.fromkeys(activity.populations)
+    ]
+    found["shown_observed"] = Variable(("population", "shown_time"), observed, "", "cells that are observed")
     if field is not None:
         found["shown_lfp"] = Variable(("shown_time",), field[begin:end], "", "in the recording's own unit")
     return found
