@@ -6,7 +6,7 @@ python benchmarks/accuracy.py
 from brian2 import Hz
 
 from gabalab.datasets import load_images
-from gabalab.models import load_control, shipped_controls, shipped_networks
+from gabalab.models import load_control, load_network, shipped_controls, shipped_networks
 from gabalab.models.readout import credit
 from gabalab.protocols import evaluate
 from gabalab.protocols.formatting import cell
@@ -25,10 +25,11 @@ def estimate(statistic):
 
 
 def main():
-    row("network", *COLUMNS)
+    row("network", *COLUMNS, "readout_scale")
     for name in shipped_networks():
         results = evaluate(name)
-        row(f"`{name}`", cell(results.accuracy, 2, True), *(estimate(results[column]) for column in COLUMNS[1:]))
+        rest = [estimate(results[column]) for column in COLUMNS[1:]]
+        row(f"`{name}`", cell(results.accuracy, 2, True), *rest, load_network(name).readout_scale)
 
     row("network", *(f"{rate} Hz" for rate in RATES))
     for name in ("fixed-rate-42", *(name for name in shipped_networks() if name.startswith("variable-rate"))):
