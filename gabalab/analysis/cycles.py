@@ -15,8 +15,7 @@ from scipy.stats import poisson
 from gabalab.analysis.activity import BIN, Activity
 from gabalab.analysis.from_elephant import butter, hilbert
 from gabalab.analysis.phase_locking import GROUPS, dealt
-from gabalab.analysis.volleys import VolleyRule, Volleys, find_volleys
-from gabalab.spikes import Spikes
+from gabalab.analysis.volleys import Participation, VolleyRule, find_volleys
 
 __all__ = ["Cycles", "cycles_apart", "field_turns", "spike_phases", "volley_peaks", "volley_rule"]
 
@@ -137,10 +136,8 @@ class Cycles:
             if len(peaks) > 2:
                 spikes, bounds = activity.spikes(members, trial), (peaks[:-1] + peaks[1:] + 1) // 2
                 known = np.diff(peaks) <= self.pause
-                whole, kept = known[:-1] & known[1:], np.zeros(spikes.counts.shape[1], bool)
-                kept[bounds[0] : bounds[-1]] = whole.repeat(np.diff(bounds))
-                spikes = Spikes(spikes.counts * kept, spikes.cells[kept.repeat(spikes.counts[0])], spikes.size)
-                found = Volleys(peaks[None], peaks[None], np.ones(1, bool), np.full(1, np.nan)).participation(spikes)
+                whole = known[:-1] & known[1:]
+                found = Participation.within(spikes, bounds[None, :-1][:, whole], bounds[None, 1:][:, whole])
                 chances = (np.diff(observed[activity.edges[trial] + bounds]) / np.diff(bounds))[whole].sum()
                 totals += chances, found.active[0], found.repeated[0]
         return totals

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from gabalab.analysis import count_cycles, rhythm_of
 from gabalab.analysis.consensus import objection, tally
 from gabalab.errors import InputError
+from gabalab.protocols import analyse
 from gabalab.spikes import Spikes
 
 DT = 0.1 * ms
@@ -158,6 +159,17 @@ def test_a_lag_of_half_a_cycle_does_not_split_a_populations_volleys():
     cycles = count_cycles(trials_of(volleys(20)), DT)
     share = cycles.participation(trials_of(volleys(20, [10], share=1, spread=1)))
     assert_array_equal([share.active, share.repeated], [share.chances, 0 * share.chances])
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [volleys(28, (0, 5), until=4000), volleys(125, (0, 23, 43, 66), until=4000), volleys(9, until=4000)],
+    ids=["bursts", "pauses", "fast"],
+)
+def test_analyse_finds_the_same_frequency_in_the_spectrum(draw):
+    spikes = trials_of(draw, 4, 1)
+    peak = analyse(synthetic.activity_of(spikes.steps * float(DT), spikes.cells, 4)).peak.item()
+    assert judged(spikes)[0] == pytest.approx(peak, rel=0.06)
 
 
 def test_a_trial_does_not_depend_on_the_others():
