@@ -189,9 +189,10 @@ def _volleys(counts: NDArray, guess: float) -> Iterator[tuple[float, NDArray[np.
         width = max(1, int(guess / BINS))
         margin = int(guess / width / 2)
         knots = np.arange(-margin - 1, steps // width + margin + 2) * width
-        summed = summed_twice[:, (knots + 1).clip(0, steps + 1)] + total * (knots - steps).clip(0)
-        binned = np.diff(summed, 2).astype(float)
-        smooth = scipy.ndimage.gaussian_filter1d(binned, SMOOTHING * guess / width, mode="constant")
+        summed = summed_twice.take(knots + 1, axis=1, mode="clip")
+        summed[:, knots > steps] += total * (knots[knots > steps] - steps)
+        sigma = SMOOTHING * guess / width
+        smooth = scipy.ndimage.gaussian_filter1d(np.diff(summed, 2), sigma, output=float, mode="constant")
         inside = smooth[:, margin + 1 : -margin - 1]
         found = prominent_peaks(smooth, 1, PROMINENCE * inside.std(axis=1))
         owner, top = np.repeat(np.arange(len(counts)), [len(row) for row in found]), np.concatenate(found)

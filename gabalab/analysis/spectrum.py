@@ -1,7 +1,6 @@
 """The power spectrum of a population's spike count, and its peak."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from brian2 import Quantity, ms
@@ -101,38 +100,50 @@ class OctaveSpectrum:
 
     def power(self, frequency: NDArray) -> NDArray:
         """In proportion to the variance that each trial has at its `frequency`."""
-        return self._density(frequency[:, None], TOP)[:, 0] * frequency
+        return self._density(frequency, [TOP])[0] * frequency
 
     def contrast(self, frequency: NDArray) -> NDArray:
         """The power density at each trial's `frequency` over that on its two sides; 0 if either side is higher."""
-        top, below, above = (self._density(frequency[:, None], band)[:, 0] for band in (TOP, BELOW, ABOVE))
+        top, below, above = self._density(frequency, [TOP, BELOW, ABOVE])
         is_peak = top > np.maximum(below, above)
         return np.divide(2 * top, below + above + 1e-9 * top, out=np.zeros(len(top)), where=is_peak)
 
     def outdone(self, frequency: NDArray) -> NDArray[np.bool_]:
         """Whether some faster frequency has a higher density. A harmonic has not: it is spread over a wider band."""
-        faster = np.max(self._tops, axis=1, where=ABOVE[1] * frequency[:, None] <= EDGES, initial=0)
-        return faster > self._density(frequency[:, None], TOP)[:, 0]
+        faster = np.max(self.cumulative @ _TOPS, axis=1, where=ABOVE[1] * frequency[:, None] <= EDGES, initial=0)
+        return faster > self._density(frequency, [TOP])[0]
 
     def peak_near(self, frequency: float) -> NDArray:
         """Each trial's highest peak from half to one and a half times `frequency`; NaN if there is none."""
-        density = sum(self._density(EDGES[None], (1 - half, 1 + half)) for half in (0.05, 0.1, 0.15, 0.2))
+        density = self.cumulative @ _PEAKED
         lowest, highest = np.log2([0.55 * frequency, 1.5 * frequency])
-        return 2 ** peak_frequency(np.log2(EDGES), np.asarray(density), (lowest, highest))
+        return 2 ** peak_frequency(np.log2(EDGES), density, (lowest, highest))
 
-    @cached_property
-    def _tops(self) -> NDArray:
-        return self._density(EDGES[None], TOP)
+    def _density(self, frequency: NDArray, bands: list[tuple[float, float]]) -> NDArray:
+        """In bands around each trial's `frequency`, shape (bands, trials); NaN for NaN."""
+        ends = np.multiply.outer(frequency, np.ravel(bands))
+        below = _interpolated(self.cumulative, _places(ends))
+        return ((below[:, 1::2] - below[:, ::2]) / (ends[:, 1::2] - ends[:, ::2])).T
 
-    def _density(self, frequency: NDArray, band: tuple[float, float]) -> NDArray:
-        places = (OCTAVE * np.log2(np.nan_to_num(frequency, nan=1) * end / EDGES[0]) for end in band)
-        low, high = (_interpolated(self.cumulative, place) for place in places)
-        return (high - low) / (frequency * (band[1] - band[0]))
+
+def _places(frequency: NDArray) -> NDArray:
+    """As fractional indices of `EDGES`."""
+    return OCTAVE * np.log2(frequency / EDGES[0])
 
 
 def _interpolated(rows: NDArray, places: NDArray) -> NDArray:
-    """Each row at fractional indices, and at its ends beyond them."""
-    places = places.clip(0, rows.shape[1] - 1)
-    first = np.minimum(places.astype(int), rows.shape[1] - 2)
-    before, after = (np.take_along_axis(rows, index, axis=1) for index in (first, first + 1))
-    return before + (places - first) * (after - before)
+    """Each row at fractional indices, and at its ends beyond them. NaN counts as the first."""
+    places = np.minimum(np.fmax(places, 0), rows.shape[1] - 1)
+    first, row = np.minimum(places.astype(int), rows.shape[1] - 2), np.arange(len(rows))[:, None]
+    before = rows[row, first]
+    return before + (places - first) * (rows[row, first + 1] - before)
+
+
+def _smoothing(low: float, high: float) -> NDArray:
+    """The matrix that turns cumulative powers into the density in this band around each of `EDGES`."""
+    lower, upper = (_interpolated(np.eye(len(EDGES)), _places(EDGES * end)[None]) for end in (low, high))
+    return (upper - lower) / (EDGES * (high - low))
+
+
+_TOPS = _smoothing(*TOP)
+_PEAKED = sum(_smoothing(1 - half, 1 + half) for half in (0.05, 0.1, 0.15, 0.2))  # a flat top would misplace a line
