@@ -19,4 +19,4 @@ network = train(recipe, data="digits.npz")
 
 np.savez("weights.npz", **network.weights)
 results = evaluate(import_weights("weights.npz"), data="digits.npz", rate=100 * Hz).sel(statistic="estimate")
-print(f"{results.accuracy.item():.1%} of the test images, with volleys at {results.frequency.item():.0f} Hz")
+print(f"{results.accuracy.item():.1%} of the test images, with a rhythm at {results.frequency.item():.0f} Hz")
