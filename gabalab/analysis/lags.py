@@ -42,9 +42,9 @@ def lag(
     if len(stretches) < 2 or np.isnan(scale):
         return lags * BIN, correlation, np.nan
 
-    sigma, top = _clearest(stretches, period)
-    smooth = gaussian_filter1d(stretches, sigma, axis=1)
     needed = student.isf(alpha / len(lags), len(stretches) - 1)
+    sigma, top = _clearest(stretches, period, needed)
+    smooth = gaussian_filter1d(stretches, sigma, axis=1)
     clear = _t_score(smooth[:, top]) > needed
     delay = float(peak_frequency(lags * BIN, smooth.sum(axis=0), (-np.inf, np.inf)))
     if clear and not rhythmic:
@@ -57,13 +57,19 @@ def lag(
     return lags * BIN, correlation, delay if clear else np.nan
 
 
-def _clearest(stretches: NDArray, period: float) -> tuple[float, int]:
-    """The smoothing under which the highest peak is most certain, and that peak's place."""
+def _clearest(stretches: NDArray, period: float, needed: float) -> tuple[float, int]:
+    """A smoothing, and the place of the highest peak under it.
+
+    Smoothing moves a skewed peak, so it is the least that leaves the peak clearly above its neighbours. Where none
+    does, it is the one under which the peak is most certain.
+    """
     found = []
     for sigma in SMOOTHING:
         if sigma <= max(period / 6, SMOOTHING[0]):
             smooth = gaussian_filter1d(stretches, sigma, axis=1)
             top = 1 + int(smooth.sum(axis=0)[1:-1].argmax())
+            if _t_score(2 * smooth[:, top] - smooth[:, top - 1] - smooth[:, top + 1]) > 2 * needed:
+                return sigma, top
             found.append((_t_score(smooth[:, top]), sigma, top))
     return max(found)[1:]
 

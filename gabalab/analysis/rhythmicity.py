@@ -7,7 +7,6 @@ burst or are regular, but independent, are none.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +14,7 @@ from scipy.signal import find_peaks
 from scipy.stats import variation
 
 from gabalab.analysis.activity import BIN
-from gabalab.analysis.segments import Parts
+from gabalab.analysis.segments import INDUCED, WHOLE, Parts
 from gabalab.analysis.spectral_peaks import LEAST_CYCLES, Spectrum
 from gabalab.analysis.spectrum import BAND
 from gabalab.analysis.surrogates import Trains, p_value, whitened
@@ -43,12 +42,16 @@ class Rhythm:
 
 @dataclass(frozen=True)
 class _Peak:
-    """It was scored at `candidate`. Frequencies are in units of the spectrum's resolution."""
+    """`part` is the place of the part of the signal that holds it."""
 
-    spectrum: Spectrum
-    candidate: float
+    frequency: float
+    strength: float
     score: float
-    fundamental: float
+    synchrony: float
+    part: int
+
+    def verdict(self, chance: float, alpha: float) -> Rhythm:
+        return Rhythm(self.frequency, self.strength, chance) if chance <= alpha else Rhythm(p_value=chance)
 
 
 @dataclass(frozen=True)
@@ -64,10 +67,10 @@ class RhythmTest:
         """The clearest rhythm of a field potential, in bins of 1 ms."""
         if not np.ptp(field) or not len(self._candidates(parts)):
             return Rhythm()
-        peak = self._clearest(list(map(Spectrum, parts.powers(field), parts.counts)), parts)
+        peak = self._clearest([list(map(Spectrum, parts.powers(field), parts.counts))], parts)
         if peak is None:
             return Rhythm(p_value=1.0)
-        return self._verdict(peak, parts, self._against_noise(peak, [field], parts, np.random.default_rng(self.seed)))
+        return peak.verdict(self._against_noise(peak, [field], parts, np.random.default_rng(self.seed)), self.alpha)
 
     def of_spikes(self, populations: Sequence[Trains], parts: Parts) -> Rhythm:
         """The clearest rhythm in any of the populations."""
@@ -76,13 +79,13 @@ class RhythmTest:
             return Rhythm()
         rng = np.random.default_rng(self.seed)
         spectra = [_spectra(trains, parts, _independent(trains, parts, rng)) for trains in populations]
-        peak = self._clearest(list(chain(*spectra)), parts)
+        peak = self._clearest(spectra, parts)
         if peak is None:
             return Rhythm(p_value=1.0)
         chance = self._against_noise(peak, [trains.counts for trains in populations], parts, rng)
         if chance <= self.alpha and not all(trains.identical for trains in populations):
             chance = max(chance, self._against_independence(peak, populations, parts, rng))
-        return self._verdict(peak, parts, chance)
+        return peak.verdict(chance, self.alpha)
 
     def of_volleys(self, volleys: Sequence[NDArray], separation: float) -> Rhythm | None:
         """The rhythm of clear volleys that are too few for a spectrum, if they are more regular than random ones.
@@ -104,20 +107,26 @@ class RhythmTest:
         return Rhythm(1 / period, np.nan, chance) if chance <= self.alpha else None
 
     def _candidates(self, parts: Parts) -> NDArray:
-        low, high = np.multiply(self.band, parts.segments[0].length * BIN)
+        low, high = np.multiply(self.band, parts.segments[WHOLE].length * BIN)
         return np.arange(max(low, LEAST_CYCLES), high + 1e-9, 0.5)
 
-    def _clearest(self, spectra: list[Spectrum], parts: Parts) -> _Peak | None:
+    def _clearest(self, signals: list[list[Spectrum]], parts: Parts) -> _Peak | None:
         """The peak with the best score, of those that repeat and are no harmonic of something below the band."""
-        lowest = self.band[0] * parts.segments[0].length * BIN - 0.5
-        # Trials may only repeat one response, so there the whole signal needs a shape that speaks for itself.
-        repeated = spectra[:: len(parts.counts)] if len(parts.counts) > 1 else []
-        for score, spectrum, candidate in _ranked(spectra, self._candidates(parts)):
+        lowest = self.band[0] * parts.segments[WHOLE].length * BIN - 0.5
+        for score, spectra, part, candidate in _ranked(signals, self._candidates(parts)):
+            spectrum = spectra[part]
             at = spectrum.centre(spectrum.fundamental(spectrum.centre(candidate)))
             if at < lowest:
                 continue
-            if spectrum.is_steady(at) or (spectrum not in repeated and spectrum.repeats(at, self.alpha)):
-                return _Peak(spectrum, candidate, score, at)
+            if part == WHOLE and len(spectra) > 1 and spectrum.is_kept_in(spectra[INDUCED], at):
+                part = INDUCED
+            # Trials that repeat one response make any shape significant, so its shape must speak for itself.
+            repeated = part == WHOLE and len(spectra) > 1
+            if spectrum.is_steady(at) or (not repeated and spectrum.repeats(at, self.alpha)):
+                top, background, _ = spectrum.contrast(np.array(at), np.array(at), 0.0)
+                synchrony = spectra[part].synchrony(np.array([candidate]))[0]
+                frequency = at / (parts.segments[WHOLE].length * BIN)
+                return _Peak(frequency, float(top / background), score, synchrony, part)
         return None
 
     def _against_noise(self, peak: _Peak, signals: list[NDArray], parts: Parts, rng: np.random.Generator) -> float:
@@ -139,20 +148,12 @@ class RhythmTest:
 
         def chance() -> float:
             moved = (_spectra(each.apart(rng), parts, own) for each, own in zip(populations, independent, strict=True))
-            return max(spectrum.synchrony(self._candidates(parts)).max() for spectrum in chain(*moved))
+            return max(spectra[peak.part].synchrony(self._candidates(parts)).max() for spectra in moved)
 
-        synchrony, least = peak.spectrum.synchrony(np.array([peak.candidate]))[0], 1 / (1 + self.surrogates)
-        if synchrony > BEYOND * max(chance() for _ in range(GLANCE)):
-            return least
-        found = p_value(synchrony, chance, STRICTER * (1 + self.surrogates) - 1, self.alpha / STRICTER)
+        if peak.synchrony > BEYOND * max(chance() for _ in range(GLANCE)):
+            return 1 / (1 + self.surrogates)
+        found = p_value(peak.synchrony, chance, STRICTER * (1 + self.surrogates) - 1, self.alpha / STRICTER)
         return min(round(STRICTER * found, 12), 1.0)
-
-    def _verdict(self, peak: _Peak, parts: Parts, chance: float) -> Rhythm:
-        if chance > self.alpha:
-            return Rhythm(p_value=chance)
-        at = np.array(peak.fundamental)
-        top, background, _ = peak.spectrum.contrast(at, at, 0.0)
-        return Rhythm(peak.fundamental / (parts.segments[0].length * BIN), float(top / background), chance)
 
 
 def _independent(trains: Trains, parts: Parts, rng: np.random.Generator) -> NDArray:
@@ -165,11 +166,12 @@ def _spectra(trains: Trains, parts: Parts, independent: NDArray) -> list[Spectru
     return [Spectrum(power, count, poisson, own) for power, count, own in each]
 
 
-def _ranked(spectra: list[Spectrum], candidates: NDArray) -> list[tuple[float, Spectrum, float]]:
-    """The score, the spectrum and the frequency of each peak, from the best down."""
+def _ranked(signals: list[list[Spectrum]], candidates: NDArray) -> list[tuple[float, list[Spectrum], int, float]]:
+    """The score, the signal's spectra, the part and the frequency of each peak, from the best down."""
     peaks = []
-    for spectrum in spectra:
-        scores = spectrum.scores(candidates)
-        places = find_peaks(np.pad(scores, 1), height=LEAST_SCORE)[0] - 1
-        peaks += [(scores[place], spectrum, candidates[place]) for place in places]
+    for spectra in signals:
+        for part, spectrum in enumerate(spectra):
+            scores = spectrum.scores(candidates)
+            places = find_peaks(np.pad(scores, 1), height=LEAST_SCORE)[0] - 1
+            peaks += [(scores[place], spectra, part, candidates[place]) for place in places]
     return sorted(peaks, key=lambda peak: -peak[0])

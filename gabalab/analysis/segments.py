@@ -12,8 +12,9 @@ from gabalab.analysis.activity import BIN, Activity
 from gabalab.analysis.spectrum import power_spectrum
 from gabalab.spikes import Spikes
 
-__all__ = ["Parts", "Segments"]
+__all__ = ["INDUCED", "WHOLE", "Parts", "Segments"]
 
+WHOLE, INDUCED = 0, 1  # places among the parts
 LONGEST = 1000  # bins in a segment
 AT_ONCE = 256  # segments, which bounds the memory
 

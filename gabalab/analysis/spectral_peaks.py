@@ -15,9 +15,11 @@ SYNCHRONOUS = 4  # times the power of Poisson firing, which cells that are regul
 LEAST_CYCLES = 3  # in a segment
 # A peak is a harmonic if the lower ones of its series have this score together, and this share of its power.
 SERIES_SCORE, SERIES_SHARE = 2.3, 0.3
+BROAD = 4  # times the power of the last two of those, which a harmonic does not have
 SLOW = 0.3  # of a peak's frequency; a rhythm below that is cut down to the peak's height, or it would hide the rebounds
 REACHES = (2, 4, 8, 16, 32)  # cycles, over which rebounds are summed
 STEADY = 0.4  # after two periods, three cycles in a row have an autocorrelation of 1/3, and four of 1/2
+MOST_EVOKED = 0.3  # of the height of a peak for which each trial is an observation
 LINE = 3  # times the median power around it, above which power is no noise. One echo at most doubles it.
 LEAST_REBOUND = 0.05  # of the largest; less may be a trace of the spectrum's slope
 
@@ -56,15 +58,26 @@ class Spectrum:
 
     def fundamental(self, peak: float) -> float:
         """The lowest frequency of which `peak` is a harmonic; `peak` itself if there is none."""
+        widths = np.array(WIDTHS)
+        top, side, score = self.contrast(np.array(peak), np.array(peak), widths)
+        size = ((top - side) * np.maximum(2 * widths * peak, 1))[score.argmax()]
         for divisor in range(int(peak / (LEAST_CYCLES - 0.5)), 1, -1):
             spacing = np.array(peak / divisor)
             own = np.flatnonzero(np.gcd(np.arange(divisor), divisor) == 1)  # multiples in no sparser series
-            top, side, score = self.contrast(spacing * np.append(own, divisor), spacing, np.array(WIDTHS)[:, None])
+            top, side, score = self.contrast(spacing * np.append(own, divisor), spacing, widths[:, None])
             usual = np.quantile((top - side)[:, :-1], 0.5, axis=1, method="lower")
+            if divisor > 3:  # gamma that waxes and wanes with theta has side peaks, but they do not reach down so far
+                early = self.contrast(spacing * np.array([2, 3]), spacing, widths[:, None])
+                usual = np.minimum(usual, (early[0] - early[1]).max(axis=1))
             clear = score[:, :-1].sum(axis=1) > SERIES_SCORE * np.sqrt(len(own))
-            if np.any(clear & (usual > SERIES_SHARE * (top - side)[:, -1].clip(0))):
-                # Gamma may lie at twice a harmonic of theta, but then theta's own series, tried before, had gaps.
-                return float(spacing) if self.fundamental(float(spacing)) == spacing else peak
+            if not np.any(clear & (usual > SERIES_SHARE * (top - side)[:, -1].clip(0))):
+                continue
+            # Broad gamma that lies on a harmonic of theta is low, but has far more power than the harmonics before it.
+            before = (top - side)[:, :-1][:, -2:] * np.maximum(2 * widths * spacing, 1)[:, None]
+            if size > BROAD * before.max():
+                return peak
+            # Gamma may also lie at twice a harmonic of theta. Then theta's own series, tried before, had gaps.
+            return float(spacing) if self.fundamental(float(spacing)) == spacing else peak
         return peak
 
     def centre(self, peak: float) -> float:
@@ -78,6 +91,12 @@ class Spectrum:
             weights = excess * np.exp(-0.5 * ((frequencies - at) / width) ** 2)
             at = weights @ frequencies / weights.sum()
         return float(at)
+
+    def is_kept_in(self, part: "Spectrum", peak: float) -> bool:
+        """Whether most of a peak's height is still there in the spectrum of the induced `part` of the signal."""
+        top, side, score = self.contrast(np.array(peak), np.array(peak), np.array(WIDTHS))
+        kept = part.contrast(np.array(peak), np.array(peak), np.array(WIDTHS))[0] * self.count / part.count
+        return bool((top - kept < MOST_EVOKED * (top - side))[score.argmax()])
 
     def is_steady(self, peak: float) -> bool:
         """Whether the shared autocorrelation is as high after one and two periods as four cycles in a row make it."""
@@ -109,9 +128,9 @@ class Spectrum:
 
     def _above_independent(self, candidates: NDArray) -> NDArray:
         """Z-scores; shape (harmonics, widths, candidates)."""
-        if self._independent is None:
-            return np.array(np.inf)
         at, half = _harmonics(candidates), np.maximum(np.array(WIDTHS)[:, None] * candidates, 0.5)
+        if self._independent is None:
+            return np.full_like(at + half, np.inf)
         top = self._mean(at - half, at + half)
         apart = self._mean(at - half, at + half, np.append(0, self._independent.cumsum()))
         return _z_score(top, self._values(2 * half), apart, KNOWN * self._values(2 * half))

@@ -13,7 +13,7 @@ __all__ = ["Trains", "p_value", "whitened"]
 
 WINDOW = 200  # bins, within which a signal is shuffled
 GROUPS, GROUPED_BINS = (16, 120), 2_000_000  # of cells, in place of each cell; a short recording needs and affords more
-SHIFT, SHIFT_BINS = 0.05, 400  # a cell moves by up to this share of the recording, or so many bins if that is more
+SHIFT, SHIFT_BINS = 0.25, 400  # a cell moves by up to this share of the recording, or so many bins if that is more
 SHUFFLES = 16  # of a lone train, for its mean spectrum
 RUN_BINS, RUN_INTERVALS = 400, 8  # a lone train's intervals are shuffled in runs that are at least this long
 ENOUGH = 5  # surrogates that score as high as the signal, after which more would not change the verdict

@@ -66,6 +66,20 @@ def test_gamma_in_a_field_is_found_under_a_stronger_slow_wave(theta, band):
     assert found.in_field.frequency == pytest.approx(48, rel=0.02)
 
 
+def test_broad_gamma_on_a_harmonic_of_sharp_theta_is_no_harmonic():
+    rng = np.random.default_rng(6)
+    gamma = np.cos(effects.wandering(rng, 49, len(nulls.TIME), 0.15))
+    field = nulls.with_field(5 * (7 * nulls.TIME % 1) + gamma + nulls.red_noise(rng, len(gamma)) / 5)
+    assert nulls.findings(field, (30, 100)).in_field.frequency == pytest.approx(49, rel=0.03)
+
+
+@pytest.mark.parametrize("theta", [6.7, 8])
+def test_gamma_that_comes_once_in_each_theta_cycle_is_no_harmonic(theta):
+    slow, noise = np.cos(2 * np.pi * theta * nulls.TIME), nulls.red_noise(np.random.default_rng(6), len(nulls.TIME))
+    field = nulls.with_field(3 * slow + ((1 + slow) / 2) ** 4 * np.cos(2 * np.pi * 40 * nulls.TIME) + noise / 3)
+    assert nulls.findings(field, (30, 100)).in_field.frequency == pytest.approx(40, rel=0.02)
+
+
 @pytest.mark.parametrize("populations", [["all"], ["E", "I"]])
 def test_a_multi_unit_train_or_one_e_and_one_i_cell_can_show_a_rhythm(populations):
     times, cells, _ = synthetic.rhythmic(np.random.default_rng(7), 40, 20, cells=8, wander=0.05)

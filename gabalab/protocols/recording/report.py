@@ -52,14 +52,13 @@ def report(results: xr.Dataset) -> Report:
     summary |= {"rate_and_participation_of": counted, "notes": settings["notes"]}
 
     low, high = settings["band"]
-    verdict = f"They have no rhythm from {low:g} to {high:g} Hz that beats the surrogates."
+    verdict = f"They share no rhythm from {low:g} to {high:g} Hz that beats the surrogates."
     if np.isfinite(peak):
         verdict = f"They have a rhythm at {peak:.1f} Hz (p = {float(results.p_value):.2g} against surrogates)."
     introduction = (
         f"{int(results.spikes):,} spikes of {sizes['cells']:,} cells, over {duration:,.6g} s in {sizes['trials']:,} "
         f"trial{'s' * (sizes['trials'] > 1)}. {verdict} {' '.join(settings['notes'])}"
     )
-    circular = " The volleys come from these same spikes, which raises the PPC and participation of their population."
     pictures = [
         Picture(
             "figure-raster",
@@ -86,7 +85,7 @@ def report(results: xr.Dataset) -> Report:
         Table(
             "Populations",
             f"Means over the cells that have a value. The rate and participation are of {counted}. Coherence is "
-            "with the LFP, at the rhythm." + circular * (settings["cycles"] == "volleys"),
+            "with the LFP, at the rhythm.",
             ("Population", *(heading for heading, _ in COLUMNS.values())),
             [(name, *(_entry(row, column) for column in COLUMNS)) for name, row in populations.items()],
         ),
