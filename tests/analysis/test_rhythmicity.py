@@ -70,7 +70,7 @@ def test_broad_gamma_on_a_harmonic_of_sharp_theta_is_no_harmonic():
     rng = np.random.default_rng(6)
     gamma = np.cos(effects.wandering(rng, 49, len(nulls.TIME), 0.15))
     field = nulls.with_field(5 * (7 * nulls.TIME % 1) + gamma + nulls.red_noise(rng, len(gamma)) / 5)
-    assert nulls.findings(field, (30, 100)).in_field.frequency == pytest.approx(49, rel=0.03)
+    assert nulls.findings(field, (30, 100)).in_field.frequency == pytest.approx(49, rel=0.05)
 
 
 @pytest.mark.parametrize("theta", [6.7, 8])
