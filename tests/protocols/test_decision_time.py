@@ -46,7 +46,7 @@ def setting(request, results, mini_network, mini_images):
     weights = {"ping": 1, "constant-charge": 6 / decay, "loop-off": 0}[condition]
     values = {"tau_gaba": decay * ms, "gain_ie": weights, "gain_ei": float(weights > 0)}
     recording = Recording(("exc", "inh", "out"), {"voltage": voltage_trace(1)}, state=False)
-    simulator = simulator_for(mini_network, recording)
+    simulator = simulator_for(mini_network, recording, precision="float32")
 
     def present(image, encoding):
         inputs = encode(mini_images.pixels[[image]], 25 * Hz, 200 * ms, 0.1 * ms, seed=SEED, repeat=encoding)
