@@ -72,7 +72,7 @@ def locking_to_spikes(
         ppc[count > 1] = pairs.real[count > 1] / (count * (count - 1.0))[count > 1] / agreements[group]
     if origin is not None:
         mean = np.angle(np.nansum(np.exp(1j * phases[origin[activity.cells]])))
-        phases = (phases - np.float32(mean) + np.pi) % (2 * np.pi) - np.pi
+        phases[:] = (phases - np.float32(mean) + np.pi) % (2 * np.pi) - np.pi
     return Locking(phases, ppc.clip(-1, 1))
 
 

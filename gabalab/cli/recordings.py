@@ -81,7 +81,7 @@ def analyse(
     surrogates
         Against which a rhythm is tested.
     alpha
-        The highest p-value of a rhythm.
+        The highest p-value of a rhythm, or of a lag.
     cycles
         volleys or lfp. Default: lfp if there is one.
     smoothing

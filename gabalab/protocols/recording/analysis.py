@@ -75,7 +75,8 @@ def analyse(
     good_only : keep only the units that are marked as good. Those marked as noise are always left out.
     excitatory, inhibitory : the populations that are E and I. Default: those with a usual name, such as "E" or "inh".
     band : the lowest and highest frequency of a rhythm
-    surrogates, alpha : a rhythm is reported if its p-value against so many surrogates is at most `alpha`
+    surrogates, alpha : a rhythm is reported if its p-value against so many surrogates is at most `alpha`.
+        That is also the level of the test for a lag.
     cycles : "volleys" or "lfp". Default: "lfp" if there is one.
     smoothing, separation, prominence : the thresholds of a volley. Default: scaled to the rhythm and the firing rate.
         `prominence` is in simultaneous spikes.
