@@ -2,6 +2,7 @@
 
 Numba's own cache stops the import where no folder is writable, stops a run on a full disk, trusts a damaged file, and
 numbers its files so that two runs can exchange them. It also loads the whole compiler to read one function back.
+This one needs some of Numba's private names. `tests/test_compiled.py` says which, if a new Numba moves one.
 """
 
 import gzip

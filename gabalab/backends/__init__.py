@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from gabalab.backends.circuit import Circuit
 from gabalab.backends.contract import Ending, Outcome, Recording, Trace, Trials
-from gabalab.backends.reader import read_circuit
+from gabalab.backends.reading import read_circuit
 from gabalab.backends.simulator import Simulator
 from gabalab.backends.support import check_support
 from gabalab.errors import InputError, unknown
@@ -56,6 +56,8 @@ def prepare(
     module, simulator = BACKENDS[backend]
     circuit = read_circuit(network, recording or Recording(), namespace or {})
     check_support(circuit, backend)
+    if circuit.in_place:
+        module, simulator = "live.simulator", "LiveSimulator"
     return getattr(import_module(f"{__name__}.{module}"), simulator)(circuit, precision)
 
 
@@ -102,7 +104,7 @@ def simulate(
 def _ending(earlier: Outcome, circuit: Circuit, trials: int | None) -> Ending:
     if not isinstance(earlier, Outcome) or earlier.ending is None:
         raise InputError("after must be an Outcome that simulate returned.")
-    if missing := [key for key, field in circuit.fields.items() if field.written and key not in earlier.state]:
+    if missing := [key for key, field in circuit.fields.items() if field.is_state and key not in earlier.state]:
         raise InputError(
             f"The earlier outcome has no final state of {missing[0]}. It must come from the same network, and from a "
             "Recording that keeps the state."

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from copy import copy
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import chain
 from typing import Any, Literal
 
 import numpy as np
@@ -12,6 +14,7 @@ from brian2 import Network
 from brian2.units.fundamentalunits import Dimension
 from numpy.typing import NDArray
 
+from gabalab.backends.clocks import Timing, every
 from gabalab.backends.contract import Recording, Trace
 from gabalab.errors import unknown
 from gabalab.spikes import Spikes
@@ -24,23 +27,29 @@ __all__ = [
     "Connection",
     "Field",
     "Meaning",
+    "Normal",
+    "Pending",
     "Probe",
     "Reference",
     "Side",
     "Source",
     "Table",
+    "Tap",
     "View",
+    "runs",
 ]
 
-# Whose value a name stands for: the cell's own (for a synapse, its target's), the synapse's source's, or the synapse's.
-Side = Literal["own", "source", "synapse"]
+# Whose value a name stands for: the cell's own (for a synapse, its target's), the synapse's source's, the synapse's,
+# or the one that all share.
+Side = Literal["own", "source", "synapse", "shared"]
 
 
 @dataclass
 class Field:
     """A constant or variable, in SI units. A constant or shared variable is `scalar`, of size 1.
 
-    A `table` holds the values of a `TimedArray`, row after row.
+    A `table` holds the values of a `TimedArray`, row after row. A `hidden` field is the engine's own. `variable` is
+    Brian2's, where there is one, and `dt` the time step of its owner.
     """
 
     owner: str
@@ -50,6 +59,9 @@ class Field:
     scalar: bool
     written: bool = False
     table: bool = False
+    hidden: bool = False
+    variable: Any = None
+    dt: float = 0.0
 
     @property
     def size(self) -> int:
@@ -57,68 +69,102 @@ class Field:
 
     @property
     def is_event_time(self) -> bool:
-        return self.name in ("lastspike", "lastupdate")
+        return self.name in ("lastspike", "lastupdate") and self.dt > 0 and not self.scalar
+
+    @property
+    def is_parameter(self) -> bool:
+        return self.scalar and not self.written
+
+    @property
+    def is_state(self) -> bool:
+        return self.written and not self.hidden
 
 
 @dataclass(frozen=True)
 class Reference:
-    """A name that stands for a field. It is written only while the field `guard` is true, if there is one."""
+    """A name that stands for a field's entry on one side, or for the entry whose index the field `through` has there.
+
+    It is written only while the name `guard` is true, if there is one.
+    """
 
     field: str
     side: Side
-    guard: str | None = None
+    guard: str = ""
+    through: str = ""
 
 
 @dataclass(frozen=True)
 class Builtin:
-    """A name that Brian2 supplies: a function, `t`, `t_in_timesteps`, or the index `own` or `source`."""
+    """A name that Brian2 supplies: a function, a clock's `t` or `t_in_timesteps`, or the index on a side."""
 
     name: str
+    clock: int = 0
 
 
 @dataclass(frozen=True)
 class Table:
-    """A `TimedArray` with a row every `dt`. Brian2 rounds a time to one of so many `parts` of that."""
+    """A `TimedArray` with a row every `dt`. Brian2 rounds a time to one of so many `parts` of that.
+
+    The field `rows` counts them, so that a longer table needs no new kernel.
+    """
 
     field: str
-    shape: tuple[int, ...]
+    rows: str
+    columns: int
     dt: float
     parts: int
 
 
 @dataclass(frozen=True)
 class Binomial:
-    """The function that counts the spikes of a `PoissonInput` in one step. `rate` is a field."""
+    """The function that counts the successes among so many `tries`.
 
-    inputs: int
-    rate: str
+    Their chance is `factor`, times the field `rate` if one is named.
+    """
+
+    tries: int
+    factor: float
+    rate: str = ""
 
 
-# A number stands for itself, and text for a subexpression.
-Meaning = Reference | Builtin | Table | Binomial | int | float | str
+@dataclass(frozen=True)
+class Normal:
+    """The function that stands in for a binomial count of many tries."""
+
+    mean: float
+    spread: float
+
+
+Meaning = Reference | Builtin | Table | Binomial | Normal | int | float  # a number stands for itself
 
 
 @dataclass(frozen=True)
 class Block:
-    """Statements that run in one slot of the schedule, every `every` steps.
+    """Statements that run in one slot of the schedule, whenever the clock with this number ticks.
 
-    They run for the cells of `group`, or those of them in `cells`, or for `synapses` that end in `group`.
-    A threshold assigns its condition, and a probe its value, to `_result`. A feed has no statements: it fires
-    the spikes of an input. A pathway answers the spikes of `trigger`, which is its target if it runs `backward`,
-    after the time in the field `delay`, if it names one.
+    They run for the cells of `group`, or those of them in `cells`, or for `synapses` that end in `group`. As in
+    Brian2's compiled code, each name has a copy of its variable, which is stored after the last statement.
+
+    kind
+        An `update` only runs its statements. A `threshold` assigns its condition to `_result`, and a `feed` fires the
+        spikes of an input: both decide the `events` of this name. A `reset` runs for the cells that have them, and a
+        `record` keeps those cells and its statements' values. A `pathway` answers them, from its target if it runs
+        `backward`; the `ring` of that name holds them for the time in the field `delay`, if it names one. A `probe`
+        assigns its value to `_result`. At a `pause` the kernel hands over to the object of that name, in Python.
     """
 
-    kind: Literal["feed", "update", "threshold", "pathway", "reset", "probe"]
+    kind: Literal["feed", "update", "threshold", "pathway", "reset", "probe", "record", "pause"]
     name: str
-    group: str
+    group: str = ""
     statements: tuple[tuple[str, str], ...] = ()
     names: Mapping[str, Meaning] = field(default_factory=dict)
-    every: int = 1
+    clock: int = 0
     synapses: str = ""
     cells: range | None = None
-    trigger: str = ""
+    events: str = ""
     backward: bool = False
     delay: str = ""
+    ring: str = ""
 
 
 @dataclass(frozen=True)
@@ -136,65 +182,146 @@ class Connection:
 
 @dataclass(frozen=True)
 class Probe:
-    """A trace of `size` cells or synapses. That of a `StateMonitor` has `chosen` ones, and a clock of its own."""
+    """A trace of `size` cells or synapses, by a clock. That of a `StateMonitor` has `chosen` ones."""
 
     trace: Trace
     dim: Dimension
     size: int
+    clock: int
     chosen: NDArray[np.int32] | None = None
 
 
 @dataclass(frozen=True)
-class View:
-    """What the user sees of a group's recorded spikes: those of some `cells` or of all, or their `rate`."""
+class Tap:
+    """Recorded `events`: their number in each step of a clock, their cells if `listed`, and variables at them."""
 
-    group: str
+    events: str
+    clock: int
+    listed: bool = True
+    variables: Mapping[str, Dimension] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class View:
+    """What the user sees of a tap: the spikes of some `cells` or of all, or their `rate`."""
+
+    tap: str
     cells: range | None = None
     rate: bool = False
 
     def of(self, spikes: Spikes) -> Spikes:
         return spikes if self.cells is None else spikes.of_cells(self.cells)
 
+    def at(self, spikes: Spikes, values: NDArray) -> NDArray:
+        """Of a value for each spike, those that go with `of(spikes)`."""
+        if self.cells is None:
+            return values
+        return values[(spikes.cells >= self.cells.start) & (spikes.cells < self.cells.stop)]
+
 
 @dataclass(frozen=True)
 class Source:
-    """A `SpikeGeneratorGroup`, with the step and cell of each spike that it holds."""
+    """A `SpikeGeneratorGroup`, with the step and cell of each spike, in order. They recur after any `period`."""
 
     size: int
-    steps: NDArray[np.int64]
+    steps: NDArray[np.integer]
     cells: NDArray[np.int32]
+    period: int
+    clock: int
 
-    def own_spikes(self, first_step: NDArray[np.int32], steps: NDArray[np.int32]) -> Spikes:
+    def between(self, first: int, end: int, width: int = 0) -> Spikes:
+        """One trial of its spikes from step `first` up to `end`, padded to `width` steps."""
+        periods = np.arange(first // self.period, end // self.period + 1) if self.period else np.zeros(1, int)
+        origins = periods * self.period
+        limits = np.clip([first - origins, end - origins], 0, self.period or 2**31 - 1).astype(self.steps.dtype)
+        starts, stops = np.searchsorted(self.steps, limits)
+        chosen = runs(starts, stops - starts)
+        steps = self.steps[chosen] + np.repeat(origins - first, stops - starts)
+        counts = np.bincount(steps, minlength=max(end - first, width)).astype(np.int32)
+        return Spikes(counts[None], self.cells[chosen], self.size)
+
+    def fired_before(self, step: int) -> int:
+        """How many of its spikes come before this step, in the step's period."""
+        return int(np.searchsorted(self.steps, step % self.period if self.period else step))
+
+    def own_spikes(self, firsts: NDArray[np.int64], ends: NDArray[np.int64]) -> Spikes:
         """Those of its spikes that fall in each trial."""
-        spans, which = np.unique(np.column_stack([first_step, steps]), axis=0, return_inverse=True)
-        since = self.steps - spans[:, :1]
-        span, spike = np.nonzero((since >= 0) & (since < spans[:, 1:]))
-        shape = {"trials": len(spans), "steps": int(steps.max()), "size": self.size}
-        return Spikes.from_events(span, since[span, spike], self.cells[spike], **shape)[which.ravel()]
+        spans, which = np.unique(np.column_stack([firsts, ends]), axis=0, return_inverse=True)
+        width = int((ends - firsts).max())
+        return Spikes.concatenate([self.between(first, end, width) for first, end in spans.tolist()])[which.ravel()]
+
+
+@dataclass(frozen=True)
+class Pending:
+    """Spikes that were sent before the step `origin`. Its k-th step reaches `synapses[starts[k]:starts[k + 1]]`."""
+
+    origin: int
+    starts: NDArray[np.int32]
+    synapses: NDArray[np.int32]
+
+    @classmethod
+    def of(cls, origin: int, slots: list[list[int]]) -> Pending:
+        starts = np.cumsum([0, *map(len, slots)], dtype=np.int32)
+        return cls(origin, starts, np.fromiter(chain.from_iterable(slots), np.int32, starts[-1]))
+
+
+def runs(starts: NDArray[np.integer], lengths: NDArray[np.integer]) -> NDArray[np.int64]:
+    """The ranges with these starts and lengths, end to end."""
+    return np.arange(lengths.sum()) + np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
 
 
 @dataclass
 class Circuit:
-    """All that a backend needs to know. Fields are keyed "owner.name", and `sizes` covers inputs too.
+    """All that a backend needs to know. Fields are keyed "owner.name".
 
-    `recording` includes what the network's monitors ask for. `features` names those that some backend lacks,
-    each with an object that uses it. `listed` synapses cannot be held as a matrix.
+    Attributes
+    ----------
+    recording : includes what the network's monitors ask for
+    clocks : the first is that of the fastest cells, whose steps a trial counts
+    in_place : whether the fields are Brian2's own arrays, rather than copies
+    sizes : of groups and inputs, and of whatever else statements run over
+    events : the cells that can have each kind. Spikes go by their group's name.
+    pending : by pathway, the spikes that are in Brian2's queue
+    features : those that some backend lacks, each with an object that uses it
+    listed : synapses that cannot be held as a matrix
+    in_python : the objects that Brian2 runs itself, each with the reason
     """
 
     network: Network
     namespace: Mapping[str, object]
     recording: Recording
-    dt: float
+    clocks: list[Timing]
+    in_place: bool = False
     sizes: dict[str, int] = field(default_factory=dict)
+    events: dict[str, int] = field(default_factory=dict)
     inputs: dict[str, Source] = field(default_factory=dict)
     connections: dict[str, Connection] = field(default_factory=dict)
+    pending: dict[str, Pending] = field(default_factory=dict)
     fields: dict[str, Field] = field(default_factory=dict)
     probes: dict[str, Probe] = field(default_factory=dict)
+    taps: dict[str, Tap] = field(default_factory=dict)
     views: dict[str, View] = field(default_factory=dict)
     blocks: list[Block] = field(default_factory=list)
     features: dict[str, str] = field(default_factory=dict)
     listed: set[str] = field(default_factory=set)
+    in_python: dict[str, str] = field(default_factory=dict)
     random: bool = False
+
+    @property
+    def dt(self) -> float:
+        return self.clocks[0].dt
+
+    @cached_property
+    def periods(self) -> tuple[int, ...] | None:
+        """Each clock's step in steps of the first, if all are whole numbers. Otherwise a `tick_table` orders them."""
+        periods = tuple(every(clock, self.clocks[0]) for clock in self.clocks)
+        return periods if all(periods) else None
+
+    def steps_at(self, step: NDArray[np.integer]) -> NDArray[np.int64]:
+        """Each clock's first step that is not before these of the first clock; shape (steps, clocks)."""
+        if self.periods:
+            return -(-step[:, None].astype(np.int64) // self.periods)
+        return np.column_stack([clock.step_at(step * self.dt) for clock in self.clocks])
 
     def uses(self, feature: str, user: str, listed: bool = False) -> None:
         self.features.setdefault(feature, user)
@@ -212,9 +339,10 @@ class Circuit:
 
     def named(self, name: str) -> list[str]:
         """The fields that a full or bare name stands for."""
-        found = [name] if name in self.fields else [full for full, entry in self.fields.items() if entry.name == name]
+        shown = {key: entry.name for key, entry in self.fields.items() if not entry.hidden}
+        found = [name] if name in shown else [key for key, bare in shown.items() if bare == name]
         if not found:
-            raise unknown("constant or variable", name, self.fields)
+            raise unknown("constant or variable", name, shown)
         return found
 
     def constants_among(self, values: Mapping[str, Any]) -> dict[str, Any]:

@@ -86,17 +86,21 @@ class Outcome:
 
     Attributes
     ----------
-    spikes : mapping of the name of a group or a `SpikeMonitor` to Spikes
+    spikes : mapping of the name of a group or of a `SpikeMonitor` or `EventMonitor` to Spikes
+        In the steps of the group's own clock.
     traces : mapping of trace name to quantity, shape (trials, bins, cells)
         NaN in the bins after the end of a trial that is shorter than the longest. Monitors give
         "monitor.variable", and "monitor.rate" with one column.
     state : mapping of "group.variable" to quantity, shape (trials, cells)
         Every variable that the network writes, after the last step. "group.in_flight" holds the Spikes that
         delays still keep from their synapses, latest step first, and "group.delays_hash" a hash of those delays.
+    at_spikes : mapping of "monitor.variable" to quantity, shape (spikes,)
+        The further variables of a `SpikeMonitor` or `EventMonitor`, in the order of its `Spikes.cells`.
     ending : of an outcome of `simulate`, what it needs besides the state to go on from there
     """
 
     spikes: Mapping[str, Spikes]
     traces: Mapping[str, Quantity]
     state: Mapping[str, Quantity]
+    at_spikes: Mapping[str, Quantity] = field(default_factory=dict)
     ending: Ending | None = field(default=None, repr=False)

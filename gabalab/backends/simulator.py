@@ -35,6 +35,7 @@ class Batch:
     (1 or trials, field size). `inputs` holds every input, with a column for each step of the longest trial.
     `in_flight` holds groups' earlier spikes, and `delays_hash` a hash of the delays that each trial sent them with.
     `keys` holds the two words that decide each trial's random numbers. `traces` is where the run writes its traces.
+    `firsts` and `ends` have the steps at which each clock starts and stops, with shape (trials, clocks).
     """
 
     steps: NDArray[np.int32]
@@ -45,6 +46,8 @@ class Batch:
     delays_hash: Mapping[str, NDArray]
     keys: NDArray[np.int32]
     traces: Mapping[str, NDArray]
+    firsts: NDArray[np.int64]
+    ends: NDArray[np.int64]
 
     def __len__(self) -> int:
         return len(self.steps)
@@ -61,7 +64,13 @@ class Batch:
             {name: hashes[trials] for name, hashes in self.delays_hash.items()},
             self.keys[trials],
             {name: trace[trials] for name, trace in self.traces.items()},
+            self.firsts[trials],
+            self.ends[trials],
         )
+
+    def ticks(self, clock: int) -> NDArray[np.int64]:
+        """The steps that a clock takes in each trial."""
+        return self.ends[:, clock] - self.firsts[:, clock]
 
 
 class Simulator(ABC):
@@ -77,12 +86,15 @@ class Simulator(ABC):
         jobs = core_count(jobs)
         size = self.part_size(batch, jobs) if len(batch) > 1 else 1
         parts = (batch[first : first + size] for first in range(0, len(batch), size)) if size < len(batch) else [batch]
-        outcome = join(in_order(self._run_part, parts, jobs if size < len(batch) else 1), batch.steps)
+        outcome = join(in_order(self._run_part, parts, jobs if size < len(batch) else 1), len(batch))
         fields, probes = self.circuit.fields, self.circuit.probes
         traces = {name: Quantity(trace, dim=probes[name].dim) for name, trace in batch.traces.items()}
         traces |= {name: Quantity(rate, dim=Hz.dim) for name, rate in outcome.traces.items()}
         state = {name: _with_unit(v, fields[name].dim) if name in fields else v for name, v in outcome.state.items()}
-        return Outcome(outcome.spikes, traces, state)
+        taps = self.circuit.taps
+        dims = {f"{name}.{variable}": dim for name, tap in taps.items() for variable, dim in tap.variables.items()}
+        at_spikes = {name: Quantity(values, dim=dims[name]) for name, values in outcome.at_spikes.items()}
+        return Outcome(outcome.spikes, traces, state, at_spikes)
 
     @abstractmethod
     def part_size(self, batch: Batch, jobs: int) -> int:
@@ -94,31 +106,39 @@ class Simulator(ABC):
 
     def _run_part(self, batch: Batch) -> Outcome:
         """Simulate, mark the bins that no step reached, and give each monitor its share of the spikes."""
-        circuit = self.circuit
-        unnamed = circuit.inputs.keys() - batch.inputs.keys()
-        own = {name: circuit.inputs[name].own_spikes(batch.first_step, batch.steps) for name in unnamed}
-        outcome = self.simulate(replace(batch, inputs={**batch.inputs, **own}) if own else batch)
+        circuit, inputs = self.circuit, dict(batch.inputs)
+        for name, source in circuit.inputs.items():
+            if name not in inputs:
+                inputs[name] = source.own_spikes(batch.firsts[:, source.clock], batch.ends[:, source.clock])
+        outcome = self.simulate(replace(batch, inputs=inputs) if len(inputs) > len(batch.inputs) else batch)
         for name, trace in batch.traces.items():
             probe = circuit.probes[name]
-            wait = 0 if probe.chosen is None else -batch.first_step % probe.trace.every  # for a monitor's clock
-            filled = -((wait - batch.steps) // probe.trace.every)
+            filled = -(-batch.ticks(probe.clock) // probe.trace.every)
             for trial in np.flatnonzero(filled < trace.shape[1]):
                 trace[trial, filled[trial] :] = np.nan
-        spikes, rates = {}, {}
+        spikes, rates, at_spikes = {}, {}, {}
         for name, view in circuit.views.items():
-            fired = view.of(outcome.spikes[view.group])
+            tap, recorded = circuit.taps[view.tap], outcome.spikes[view.tap]
+            fired = view.of(recorded)
             if view.rate:
-                running = np.arange(fired.counts.shape[1]) < batch.steps[:, None]
-                rates[f"{name}.rate"] = np.where(running, fired.counts / circuit.dt / fired.size, np.nan)[..., None]
+                running = np.arange(fired.counts.shape[1]) < batch.ticks(tap.clock)[:, None]
+                rate = fired.counts / circuit.clocks[tap.clock].dt / fired.size
+                rates[f"{name}.rate"] = np.where(running, rate, np.nan)[..., None]
             else:
                 spikes[name] = fired
-        return Outcome(spikes, rates, outcome.state)
+            for key in (f"{name}.{variable}" for variable in tap.variables):
+                at_spikes[key] = view.at(recorded, outcome.at_spikes[key])
+        return Outcome(spikes, rates, outcome.state, at_spikes)
 
-    def _traces(self, count: int, steps: int) -> dict[str, NDArray]:
-        """Room for the traces, provided that all of the outcome whose size is known will fit."""
+    def _traces(self, count: int, steps: int, ticks: NDArray[np.int64]) -> dict[str, NDArray]:
+        """Room for the traces, provided that all of the outcome whose size is known will fit.
+
+        The longest trial has so many `steps`, and each clock takes at most so many `ticks` in one.
+        """
         circuit = self.circuit
-        shapes = {name: (count, -(-steps // probe.trace.every), probe.size) for name, probe in circuit.probes.items()}
-        written = [field.size for field in circuit.fields.values() if field.written and circuit.recording.state]
+        bins = {name: -(-int(ticks[probe.clock]) // probe.trace.every) for name, probe in circuit.probes.items()}
+        shapes = {name: (count, bins[name], probe.size) for name, probe in circuit.probes.items()}
+        written = [field.size for field in circuit.fields.values() if field.is_state and circuit.recording.state]
         needed = self.dtype.itemsize * (sum(map(math.prod, shapes.values())) + count * sum(written))
         needed += count * (BYTES_A_TRIAL + steps * sum(8 if view.rate else 4 for view in circuit.views.values()))
         check_room(needed, f"The outcome of {count:,} x {steps:,} steps")
@@ -131,16 +151,21 @@ class Simulator(ABC):
 
     def _check(self, trials: Trials) -> Batch:
         count = whole("count", trials.count)
-        longest = _per_trial("steps", trials.steps, count, least=1).max()
-        traces = self._traces(count, int(longest))
-        steps = np.full(count, trials.steps, np.int32)
-        first_step = np.full(count, _per_trial("first_step", trials.first_step, count, least=0), np.int32)
-        if (first_step.astype(np.int64) + steps).max() > LAST_STEP:
+        lengths = _per_trial("steps", trials.steps, count, least=1).astype(np.int64).reshape(-1)
+        starts = _per_trial("first_step", trials.first_step, count, least=0).astype(np.int64).reshape(-1)
+        if (starts + lengths).max() > LAST_STEP:
             raise InputError(f"A trial must end by step {LAST_STEP:,}.")
+        firsts, ends = self.circuit.steps_at(starts), self.circuit.steps_at(starts + lengths)
+        # Where the clocks keep step, a trace has the same room wherever its trial starts.
+        ticks = self.circuit.steps_at(lengths) if self.circuit.periods else ends - firsts
+        traces = self._traces(count, int(lengths.max()), ticks.max(axis=0))
+        steps, first_step = np.full(count, lengths, np.int32), np.full(count, starts, np.int32)
+        firsts, ends = (np.full((count, each.shape[1]), each) for each in (firsts, ends))
         given: list[tuple[str, Any]] = [*trials.state.items(), *trials.values.items()]
-        delayed = {f"{block.trigger}.in_flight": block.trigger for block in self.circuit.blocks if block.delay}
+        rings = {block.ring: self.circuit.events[block.events] for block in self.circuit.blocks if block.delay}
+        delayed = {f"{ring}.in_flight": ring for ring in rings}
         in_flight = {
-            delayed[name]: _check_in_flight(name, spikes, self.circuit.sizes[delayed[name]], count)
+            delayed[name]: _check_in_flight(name, spikes, rings[delayed[name]], count)
             for name, spikes in given
             if name in delayed
         }
@@ -153,11 +178,11 @@ class Simulator(ABC):
         self._check_past(values, first_step)
         for name in trials.inputs.keys() - self.circuit.inputs.keys():
             raise unknown("input", name, self.circuit.inputs)
-        inputs = {
-            name: _check_input(name, spikes, self.circuit.inputs[name].size, steps)
-            for name, spikes in trials.inputs.items()
-        }
-        return Batch(steps, first_step, values, inputs, in_flight, hashes, self._keys(trials), traces)
+        inputs = {}
+        for name, spikes in trials.inputs.items():
+            source = self.circuit.inputs[name]
+            inputs[name] = _check_input(name, spikes, source.size, (ends - firsts)[:, source.clock])
+        return Batch(steps, first_step, values, inputs, in_flight, hashes, self._keys(trials), traces, firsts, ends)
 
     def _check_past(self, values: Mapping[str, NDArray], first_step: NDArray[np.int32]) -> None:
         """A last spike in the future would keep its cell refractory, and a last update there reverse a decay."""
@@ -216,7 +241,7 @@ def _check_hash(group: str, hashes: NDArray | None, count: int) -> NDArray:
     return np.broadcast_to(np.ravel(hashes), count)
 
 
-def _check_input(name: str, spikes: Spikes, size: int, steps: NDArray[np.int32]) -> Spikes:
+def _check_input(name: str, spikes: Spikes, size: int, steps: NDArray[np.integer]) -> Spikes:
     """Kernels index memory with these numbers, so nothing about them is taken on trust."""
     shape = (len(steps), int(steps.max()))
     if not isinstance(spikes, Spikes) or spikes.counts.shape != shape or spikes.size != size:

@@ -12,6 +12,8 @@ FEATURES: dict[str, set[str]] = {
         "PoissonInput",
         "TimedArray",
         "subgroups",
+        "subclasses",
+        "inactive objects",
         "summed variables",
         "N, N_incoming and N_outgoing in synapses",
     },

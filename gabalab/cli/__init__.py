@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from cyclopts import App, Parameter
 
 from gabalab import __version__
-from gabalab.cli import gain, networks, recordings, rhythm, shunt, studies
+from gabalab.cli import gain, networks, recordings, rhythm, script, shunt, studies
 from gabalab.errors import GabalabError, InputError
 
 __all__ = ["main"]
@@ -23,6 +23,7 @@ app = App(
 )
 run = App(name="run", help="Run a protocol, and write its results, figures and report.")
 app.command(run)
+app.command(script.script)
 app.command(networks.train)
 app.command(networks.evaluate)
 app.command(networks.import_weights)

@@ -8,7 +8,7 @@ from cupy_on_host import HostCupy
 
 from gabalab.backends import BACKENDS
 from gabalab.backends.nvidia import find_gpu
-from gabalab.backends.reader import read_circuit
+from gabalab.backends.reading import read_circuit
 from gabalab.backends.standalone.cuda import cuda_toolchain
 from gabalab.errors import SetupError
 

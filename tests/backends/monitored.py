@@ -1,7 +1,7 @@
 """Run a network with Brian2's own `Network.run`, and hold an outcome to its monitors and final state."""
 
 import numpy as np
-from brian2 import PopulationRateMonitor, SpikeMonitor, StateMonitor, have_same_dimensions
+from brian2 import EventMonitor, PopulationRateMonitor, StateMonitor, have_same_dimensions
 from numpy.testing import assert_allclose, assert_array_equal
 
 from gabalab.backends.settings import plain_brian2
@@ -9,7 +9,10 @@ from gabalab.backends.settings import plain_brian2
 
 def assert_close(actual, expected, name):
     assert have_same_dimensions(actual, expected), name
-    assert_allclose(np.asarray(actual, float), np.asarray(expected, float), 1e-8, 1e-13, err_msg=name)
+    actual, expected = np.asarray(actual, float), np.asarray(expected, float)
+    # Brian2's cable solver loses some digits at a soma, and the capacitive current is a difference.
+    close = (1e-6, 1e-6) if ".Ic" in name else (1e-8, 1e-13)
+    assert_allclose(actual, expected, *close, err_msg=name)
 
 
 def assert_is_brian2s(outcome, network, duration, trial=0):
@@ -17,10 +20,13 @@ def assert_is_brian2s(outcome, network, duration, trial=0):
     with plain_brian2():
         network.run(duration, namespace={})
     for item in network.objects:
-        if isinstance(item, SpikeMonitor):
-            spikes = outcome.spikes[item.name][trial]
-            assert_array_equal(spikes.steps, np.rint((item.t - start) / item.clock.dt), item.name)
-            assert_array_equal(spikes.cells, item.i[:], item.name)
+        if isinstance(item, EventMonitor):
+            spikes = outcome.spikes[item.name]
+            assert_array_equal(spikes[trial].steps, np.rint((item.t - start) / item.clock.dt), item.name)
+            assert_array_equal(spikes[trial].cells, item.i[:], item.name)
+            for name in item.record_variables - {"i", "t"}:
+                key = f"{item.name}.{name}"
+                assert_close(outcome.at_spikes[key][spikes.trials == trial], getattr(item, name)[:], key)
         elif isinstance(item, PopulationRateMonitor):
             assert_close(outcome.traces[f"{item.name}.rate"][trial, :, 0], item.rate[:], item.name)
         elif isinstance(item, StateMonitor):

@@ -13,7 +13,7 @@ import pytest
 from brian2 import prefs
 
 from gabalab.backends import Recording, Trace, nvidia, prepare
-from gabalab.backends.reader import read_circuit
+from gabalab.backends.reading import read_circuit
 from gabalab.backends.settings import plain_brian2
 from gabalab.backends.standalone import cuda
 from gabalab.backends.standalone.blueprint import draft

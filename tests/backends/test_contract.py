@@ -20,6 +20,7 @@ from brian2 import (
     StateMonitor,
     Synapses,
     TimedArray,
+    check_units,
     linked_var,
     ms,
     mV,
@@ -33,7 +34,7 @@ from monitored import assert_close
 from numpy.testing import assert_array_equal
 
 from gabalab.backends import BACKENDS, Outcome, Recording, Trace, Trials, prepare
-from gabalab.backends.reader import read_circuit
+from gabalab.backends.reading import read_circuit
 from gabalab.backends.settings import plain_brian2
 from gabalab.backends.support import check_support
 from gabalab.errors import InputError, UnsupportedError
@@ -421,18 +422,9 @@ def onto_synapses():
 
 
 UNSUPPORTED = {
-    "the function poisson": lambda: [cells(reset="v = poisson(1)")],
-    "a user's function": lambda: [cells(reset="v = f()", namespace={"f": BinomialFunction(3, 0.5)})],
-    "custom events": lambda: [cells(events={"dip": "v < 0"})],
+    "a user's function": lambda: [cells(reset="v = f(v)", namespace={"f": check_units(x=1, result=1)(lambda x: x)})],
+    "an exact binomial count": lambda: [cells(reset="v = f()", namespace={"f": BinomialFunction(99, 0.5, False)})],
     "the GSL methods": lambda: [cells(method="gsl")],
-    "linked variables": linked,
-    "writing the shared variable": lambda: [group := cells("v : 1\ns : 1 (shared)"), group.run_regularly("s += 1")][:1],
-    "NetworkOperation": lambda: [cells(), NetworkOperation(lambda: None)],
-    "variables in a SpikeMonitor": lambda: [group := cells(), SpikeMonitor(group, "v")],
-    "scheduled before its spikes": lambda: [group := cells(), SpikeMonitor(group, when="start")],
-    "several time steps": lambda: [cells(), cells(dt=0.25 * ms, name="others")],
-    "a period": lambda: [cells(), SpikeGeneratorGroup(1, [0], [0] * ms, period=ms)],
-    "synapses from or to other synapses": onto_synapses,
 }
 NOT_STANDALONE = {
     "noise": lambda: [cells("dv/dt = xi / sqrt(ms) : 1", method="euler")],
@@ -445,6 +437,15 @@ NOT_STANDALONE = {
     "N_incoming": lambda: looped(on_pre="v += N_incoming"),
 }
 ONLY_BATCH = {
+    "the function poisson": lambda: [cells(reset="v = poisson(1)")],
+    "custom events": lambda: [cells(events={"dip": "v < 0"})],
+    "linked variables": linked,
+    "writing a shared variable": lambda: [group := cells("v : 1\ns : 1 (shared)"), group.run_regularly("s += 1")][:1],
+    "NetworkOperation": lambda: [cells(), NetworkOperation(lambda: None)],
+    "variables in a SpikeMonitor": lambda: [group := cells(), SpikeMonitor(group, "v")],
+    "scheduled before its spikes": lambda: [group := cells(), SpikeMonitor(group, when="start")],
+    "several time steps": lambda: [cells(), cells(dt=0.25 * ms, name="others")],
+    "synapses from or to other synapses": onto_synapses,
     "synaptic delays": lambda: looped(on_pre="v += 1", delay=ms),
     "on_post": lambda: looped(on_post="v += 1"),
     "synaptic variables that change": lambda: looped("w : 1", on_pre="w += 1"),
@@ -472,7 +473,7 @@ def test_unsupported_features_are_refused_by_name(feature):
     ("make", "message"),
     [
         (lambda: [cells(threshold="v")], "not a boolean"),
-        (lambda: [PoissonGroup(2, "3 * mV")], "must be in units like Hz"),
+        (lambda: [PoissonGroup(2, "3 * mV")], "has to have units of Hz"),
         (lambda: [cells("v : 1\nx = rand() : 1")], "constant over dt"),
         (lambda: [group := cells(), Synapses(group, group)], "has no synapses"),
         (lambda: [cells(), SpikeMonitor(cells(name="others"))], "'others', which is not in the network"),

@@ -17,8 +17,9 @@ from gabalab.backends import Recording, Trace, Trials, nvidia, prepare
 from gabalab.backends.engine import gpu
 from gabalab.backends.engine.cuda import MOST_CELLS, print_cuda
 from gabalab.backends.engine.functions import FUNCTIONS
+from gabalab.backends.engine.layout import Layout
 from gabalab.backends.engine.lowering import lower
-from gabalab.backends.reader import read_circuit
+from gabalab.backends.reading import read_circuit
 from gabalab.backends.settings import plain_brian2
 from gabalab.errors import SetupError, UnsupportedError
 from gabalab.models import PING, SLOW_INPUT, PingNetwork, encode, load_network, simulation
@@ -47,7 +48,7 @@ def counters(size, recording):
 def assert_compiles(circuit, precision):
     from cupy.cuda import nvrtc
 
-    source = print_cuda(lower(circuit, np.dtype(precision)), np.dtype(precision))
+    source = print_cuda(lower(Layout(circuit, np.dtype(precision))), np.dtype(precision))
     program = nvrtc.createProgram(source.text, "kernel.cu", [], [])
     try:
         nvrtc.compileProgram(program, ["-arch=sm_90", "-ftz=true"])  # CuPy adds the second

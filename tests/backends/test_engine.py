@@ -162,7 +162,7 @@ def test_spike_times_off_the_grid_fall_in_the_steps_that_brian2_gives_them():
 
 
 def test_two_spikes_of_a_channel_in_one_step_are_refused():
-    with pytest.raises(InputError, match="twice in one step"):
+    with pytest.raises(InputError, match="more than once during a time step"):
         prepare(fed([0.11, 0.19] * ms), Recording()).run(Trials(1, 5))
 
 

@@ -22,7 +22,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from gabalab.backends import Recording, Trace, Trials, prepare, simulate
 from gabalab.backends.engine import cpu
 from gabalab.backends.settings import plain_brian2
-from gabalab.errors import InputError, UnsupportedError
+from gabalab.errors import InputError
 from gabalab.spikes import Spikes
 
 BACKENDS_TESTED = ("batch", "batch-portable", "cuda-on-host", "cuda")
@@ -165,23 +165,24 @@ def test_trials_with_much_state_run_a_few_at_a_time(monkeypatch):
     assert sizes == [1, 1, 1]
 
 
-@pytest.mark.parametrize(
-    ("on_pre", "stale"),
-    [
-        ("v += ready", "ready"),
-        ("w += 1; v += twice", "twice"),
-        ("v += 1; w = v_post", "v_post"),
-        ("v += 1; w = u", "u"),
-    ],
-)
-def test_a_value_that_brian2_would_leave_stale_is_refused(on_pre, stale):
-    model = "dy/dt = -y / ms : 1 (event-driven)\nready = 1 - y : 1\nw : 1\ntwice = 2 * w : 1"
+@pytest.mark.parametrize("on_pre", ["v += ready", "w += 1; v += twice", "v += 0.1; w = u", "w = twice + 1; v += twice"])
+def test_a_subexpression_is_as_stale_or_fresh_as_in_brian2(on_pre):
+    model = "dy/dt = (2 - y) / ms : 1 (event-driven)\nready = 1 - y : 1\nw : 1\ntwice = w / 50 : 1"
     with plain_brian2():
         cells, _ = pacemakers("u = 2 * v : 1", reset="v -= 1; v -= u / 9")
         synapses = Synapses(cells, cells, model, on_pre, dt=DT)
         synapses.connect(j="i")
-    with pytest.raises(UnsupportedError, match=f"reading '{stale}' after"):
-        prepare(Network(cells, synapses))
+    network = Network(cells, synapses)
+    assert_is_brian2s(simulate(network, 4 * ms), network, 4 * ms)
+
+
+def test_each_name_of_a_variable_keeps_its_own_copy_as_in_brian2s_compiled_code():
+    with plain_brian2():
+        cells = NeuronGroup(1, "v : 1", threshold="True", dt=DT, name="cells")
+        synapses = Synapses(cells, cells, "w : 1", "v += 1; w = v_post", dt=DT, name="synapses")
+        synapses.connect()
+    state = simulate(Network(cells, synapses), 3 * DT).state
+    assert (state["cells.v"], state["synapses.w"]) == (3, 2)
 
 
 def test_event_driven_variables_keep_time_late_in_float32():
@@ -255,16 +256,21 @@ def test_simulate_goes_on_from_where_brian2_stopped():
     assert_is_brian2s(outcome, network, 3 * ms, trial=1)
 
 
-def test_spikes_in_brian2s_own_queues_are_not_dropped():
+def test_spikes_in_brian2s_own_queues_arrive():
     network = delayed()
     with plain_brian2():
-        network.run(DT, namespace={})
-    with pytest.raises(UnsupportedError, match="delays in a network that has already run"):
-        prepare(network)
-
-
-def test_more_spiking_cells_than_a_stack_holds_are_refused():
+        network.run(15 * DT, namespace={})
+        network.remove(network["spikes"])
+        network.add(SpikeMonitor(network["cells"], name="later"))
+    first = simulate(network, 4 * DT)
+    assert_is_brian2s(first, network, 4 * DT)
     with plain_brian2():
-        network = Network(NeuronGroup(cpu.MOST_CELLS + 1, "v : 1", threshold="v > 0"))
-    with pytest.raises(UnsupportedError, match="at most 1,000,000 spiking cells"):
-        prepare(network)
+        network.remove(network["later"])
+    assert_is_brian2s(simulate(network, 40 * DT), network, 40 * DT)
+
+
+def test_millions_of_cells_may_fire_at_once():
+    with plain_brian2():
+        cells = NeuronGroup(3_000_000, "v : 1", threshold="True", dt=DT)
+        network = Network(cells, SpikeMonitor(cells, name="spikes"))
+    assert simulate(network, 2 * DT, trials=2, jobs=2).spikes["spikes"].totals.tolist() == [6_000_000] * 2

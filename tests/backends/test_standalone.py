@@ -15,7 +15,7 @@ from brian2 import Network, NeuronGroup, Synapses
 from numpy.testing import assert_array_equal
 
 from gabalab.backends import Recording, Trials, prepare
-from gabalab.backends.reader import read_circuit
+from gabalab.backends.reading import read_circuit
 from gabalab.backends.settings import plain_brian2
 from gabalab.backends.standalone import StandaloneSimulator
 from gabalab.backends.standalone.blueprint import draft

@@ -1,31 +1,24 @@
 """The `batch` backend: the program compiled by LLVM for this processor, on all its cores."""
 
-import ctypes
 import math
-import threading
-from collections.abc import Callable
-from functools import lru_cache
 from typing import Any
 
-import llvmlite.binding as llvm
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from gabalab.backends.circuit import Circuit
 from gabalab.backends.engine.host import EngineSimulator
-from gabalab.backends.engine.llvm import KERNEL, print_llvm
+from gabalab.backends.engine.jit import compile_program
+from gabalab.backends.engine.llvm import columns, cursors
+from gabalab.backends.engine.program import SLACK
 from gabalab.backends.engine.routes import Delays
 from gabalab.backends.simulator import Batch
-from gabalab.errors import UnsupportedError
 from gabalab.memory import aligned
 
 __all__ = ["CpuSimulator"]
 
 UPDATES_A_CALL = 10**8  # of one cell for one step; a call is then short enough for Ctrl-C to be prompt
 BYTES_A_CALL = 2**26  # of the variables and spikes that each trial has to itself
-MOST_CELLS = 10**6  # over the groups with a threshold, whose spike lists share a thread's stack
-
-_compiling = threading.Lock()
 
 
 class CpuSimulator(EngineSimulator):
@@ -34,13 +27,11 @@ class CpuSimulator(EngineSimulator):
     density = 0.25  # below it, a spike walks its list of synapses sooner than it adds a row of the matrix
 
     def __init__(self, circuit: Circuit, precision: str, processor: tuple[str, str] | None = None) -> None:
-        if sum(circuit.sizes[block.group] for block in circuit.blocks if block.kind == "threshold") > MOST_CELLS:
-            raise UnsupportedError(f"The batch backend takes at most {MOST_CELLS:,} spiking cells.")
         super().__init__(circuit, precision)
         self._delays = Delays(circuit)
-        name, features = processor or (llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten())
-        source = print_llvm(self.program, self.dtype, features.split(","))
-        self._kernel, self._engine = _compile(source, name, features)
+        self._kernel = compile_program(self.program, self.dtype, processor)
+        self._buffers = [buffer.name for buffer in columns(self.program)]
+        self._cursors = len(cursors(self.program))
 
     def part_size(self, batch: Batch, jobs: int) -> int:
         updates = sum(self.program.sizes.values()) * int(batch.steps.max())
@@ -52,7 +43,12 @@ class CpuSimulator(EngineSimulator):
         return math.ceil(len(batch) / (jobs * rounds))
 
     def arrays(self, batch: Batch, capacity: int) -> dict[str, NDArray]:
-        return super().arrays(batch, capacity) | self._delays.arrays(batch)
+        arrays = super().arrays(batch, capacity) | self._delays.arrays(batch)
+        arrays["progress"] = np.zeros((len(batch), 2 + self._cursors), np.int64)
+        for events, size in self.program.events.items():
+            arrays[f"fired:{events}"] = np.empty((len(batch), size + 1 + SLACK), np.int32)
+            arrays[f"fired:{events}"][:, size] = 0
+        return arrays
 
     def final_state(self, batch: Batch, arrays: dict[str, NDArray]) -> dict[str, Any]:
         return super().final_state(batch, arrays) | self._delays.in_flight(batch, arrays)
@@ -60,8 +56,8 @@ class CpuSimulator(EngineSimulator):
     def allocate(self, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray:
         return aligned(shape, dtype)
 
-    def spike_list(self, shape: tuple[int, int]) -> NDArray:
-        return np.empty(shape, np.int32)  # owns its memory, so that `pack` can give some back
+    def spike_list(self, shape: tuple[int, int], dtype: DTypeLike) -> NDArray:
+        return np.empty(shape, dtype)  # owns its memory, so that `pack` can give some back
 
     def writable(self, array: NDArray) -> NDArray:
         return array
@@ -84,25 +80,4 @@ class CpuSimulator(EngineSimulator):
         return cells
 
     def launch(self, table: NDArray[np.int64]) -> None:
-        self._kernel(self.address(table), len(table))  # ctypes releases the interpreter's lock
-
-
-@lru_cache(maxsize=32)
-def _compile(source: str, processor: str, features: str) -> tuple[Callable[[int, int], None], object]:
-    """The kernel, and the engine that must outlive it."""
-    with _compiling:
-        llvm.initialize_native_target()
-        llvm.initialize_native_asmprinter()
-        target = llvm.Target.from_triple(llvm.get_process_triple())
-        machine = target.create_target_machine(processor, features, opt=3, jit=True)
-        module = llvm.parse_assembly(source, llvm.create_context())
-        module.triple, module.data_layout = machine.triple, str(machine.target_data)
-        module.verify()
-        tuning = llvm.create_pipeline_tuning_options(speed_level=2)
-        tuning.loop_unrolling = tuning.loop_vectorization = tuning.slp_vectorization = False
-        passes = llvm.create_pass_builder(machine, tuning)
-        passes.getModulePassManager().run(module, passes)
-        engine = llvm.create_mcjit_compiler(module, machine)
-        engine.finalize_object()
-        signature = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int32)
-        return signature(engine.get_function_address(KERNEL)), engine
+        self._kernel.run(self.address(table), len(table))

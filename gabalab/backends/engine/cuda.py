@@ -26,6 +26,7 @@ MOST_CELLS = 22_000  # over the groups with a threshold, whose spike lists share
 
 SYMBOLS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "quotient": "/", "remainder": "%"}
 SYMBOLS |= {"lt": "<", "le": "<=", "eq": "==", "ne": "!=", "and": "&&", "or": "||", "xor": "^"}
+C_TYPES = {"long": "long long", "int32": "int", "int64": "long long", "float32": "float", "float64": "double"}
 ON_WORDS = {
     "wrap": "(int) ((unsigned) {0} + (unsigned) {1})",
     "rotate": "(int) ((unsigned) {0} << {1} | (unsigned) {0} >> (32 - {1}))",
@@ -82,10 +83,6 @@ def print_cuda(program: Program, dtype: np.dtype) -> CudaSource:
     real = "double" if dtype == np.float64 else "float"
     prelude = PRELUDE.format(real=real, packed=packed_type, threads=threads)
     return CudaSource(prelude + _Printer(program, threads).print() + "}\n", threads, np.dtype(packed))
-
-
-def _c_type(type: str) -> str:
-    return "long long" if type == "long" else type
 
 
 class _Printer:
@@ -146,10 +143,10 @@ class _Printer:
             self._store(phase.stores)
 
     def deliver(self, phase: Deliver) -> None:
-        group = self.groups[phase.source.group]
+        group = self.groups[phase.source.events]
         count, source = f"{group}_count", f"{group}_spikes[spike]"
         if phase.source.every_cell:
-            count, source = str(self.program.sizes[phase.source.group]), "spike"
+            count, source = str(self.program.sizes[phase.source.events]), "spike"
         barrier = ["__syncthreads();"] * bool(self.gathered)
         self._add(*barrier, "#pragma unroll 4")
         with self._block(f"for (int spike = 0; spike < {count}; spike++)"):
@@ -159,15 +156,17 @@ class _Printer:
         self._add(*barrier)
 
     def feed(self, phase: Feed) -> None:
-        group = self.groups[phase.group]
+        group = self.groups[phase.events]
         self.trial.append(f"const int *{group}_next = {self.buffers[phase.cells]};")
         self._add(f"const int {group}_count = {self.buffers[phase.counts]}[elapsed], *{group}_spikes = {group}_next;")
         self._add(f"{group}_next += {group}_count;")
 
     def record(self, phase: Record) -> None:
-        group = self.groups[phase.group]
-        self.trial.append(f"long long {group}_recorded = 0;")
+        group = self.groups[phase.events]
         self._add(f"if (threadIdx.x == 0) {self.buffers[phase.counts]}[elapsed] = {group}_count;")
+        if not phase.cells:
+            return
+        self.trial.append(f"long long {group}_recorded = 0;")
         with self._block(f"if ({group}_recorded + {group}_count <= {self._value(CAPACITY)})"):
             self._add(f"for (int spike = threadIdx.x; spike < {group}_count; spike += THREADS)")
             self._add(f"    {self.buffers[phase.cells]}[{group}_recorded + spike] = {group}_spikes[spike];")
@@ -177,13 +176,13 @@ class _Printer:
         for buffer in self.owned.values():
             name = self.buffers[buffer.name]
             if declare:
-                self._add(f"{_c_type(buffer.type)} {name}_own[{self._slots(buffer.state)}];")
+                self._add(f"{C_TYPES[buffer.dtype]} {name}_own[{self._slots(buffer.state)}];")
             with self._each_cell(buffer.state):  # its address is read anew, rather than held in registers
                 self._add(self._pointer(buffer), statement.format(name=name))
 
     def _pointer(self, buffer: Buffer) -> str:
         column = self.program.buffers.index(buffer)
-        return f"{_c_type(buffer.type)} *const buffer{column} = ({_c_type(buffer.type)} *) addresses[{column}];"
+        return f"{C_TYPES[buffer.dtype]} *const buffer{column} = ({C_TYPES[buffer.dtype]} *) addresses[{column}];"
 
     def _store(self, stores: tuple[Store, ...]) -> None:
         for store, value in [(store, self._operand(store.value, Level.CELL)) for store in stores]:
@@ -210,7 +209,7 @@ class _Printer:
         if node.op == "literal":
             return f"({node.value!r})".lower().replace("inf", "1.0 / 0.0").replace("nan", "0.0 / 0.0")
         if node not in self.names:
-            kind = "double" if node.type == "real" and node.level <= Level.STEP else _c_type(node.type)
+            kind = "double" if node.type == "real" and node.level <= Level.STEP else C_TYPES.get(node.type, node.type)
             expression = self._expression(node, kind)
             self.count += 1
             self.names[node] = f"x{self.count}"
@@ -237,6 +236,8 @@ class _Printer:
                 return f"({kind}) {args[0]}"
             case "not":
                 return f"!{args[0]}"
+            case "shift" if node.type == "long":
+                return "{} >> {}".format(*args)
             case "wrap" | "rotate" | "shift":
                 return ON_WORDS[node.op].format(*args)
             case "mul" if kind == "double":  # never fused with a sum, so that times round as they do on a CPU

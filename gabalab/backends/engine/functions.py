@@ -8,7 +8,7 @@ from functools import partial, reduce
 from gabalab.backends.circuit import Table
 from gabalab.backends.engine.nodes import Level, Node, convert, leaf, literal, make
 
-__all__ = ["FUNCTIONS", "OPERATORS", "look_up"]
+__all__ = ["FUNCTIONS", "OPERATORS", "look_up", "nearest_index"]
 
 
 def _exp(x: Node) -> Node:
@@ -44,22 +44,22 @@ def _clip(x: Node, low: Node, high: Node) -> Node:
     return make("select", make("lt", x, low), low, make("select", make("lt", high, x), high, x))
 
 
-def _index(x: Node, size: int) -> Node:
+def nearest_index(x: Node, size: Node) -> Node:
     """The nearest index to `x` that is in range, even if `x` is not a number."""
     whole = convert(make("select", make("lt", 0, x), make("select", make("lt", x, 2**30), x, 2**30), 0), "int")
-    return make("select", make("lt", whole, size), whole, size - 1)
+    return make("select", make("lt", whole, size), whole, make("sub", size, 1))
 
 
-def look_up(table: Table, time: Node, column: Node | None = None) -> Node:
+def look_up(table: Table, rows: Node, time: Node, column: Node | None = None) -> Node:
     """A `TimedArray` holds its first and last rows for ever, and is NaN beside its columns."""
     rounded = make("add", make("div", time, table.dt / table.parts), 0.5)
-    index = _index(make("div", rounded, table.parts), table.shape[0])
+    index = nearest_index(make("div", rounded, table.parts), rows)
     if column is not None:
-        index = make("add", make("mul", index, table.shape[1]), _index(column, table.shape[1]))
-    value = leaf("gather", "real", max(index.level, Level.TRIAL), table.field, (index,))
+        index = make("add", make("mul", index, table.columns), nearest_index(column, literal(table.columns)))
+    value = leaf("gather", "real", index.level, table.field, (index,))
     if column is None:
         return value
-    return make("select", make("and", make("lt", -1, column), make("lt", column, table.shape[1])), value, math.nan)
+    return make("select", make("and", make("lt", -1, column), make("lt", column, table.columns)), value, math.nan)
 
 
 OPERATORS: dict[type, Callable[..., Node]] = {

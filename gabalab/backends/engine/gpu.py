@@ -87,7 +87,7 @@ class GpuSimulator(EngineSimulator):
                     f"One trial does not fit the GPU's memory. Record less, or fewer steps. {error}"
                 ) from None
         half = len(batch) // 2
-        return join(map(self.simulate, (batch[:half], batch[half:])), batch.steps)
+        return join(map(self.simulate, (batch[:half], batch[half:])), len(batch))
 
     @contextmanager
     def _turn(self) -> Iterator[None]:

@@ -9,10 +9,11 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from gabalab.backends.circuit import Circuit
+from gabalab.backends.clocks import tick_table
 from gabalab.backends.contract import Outcome
+from gabalab.backends.engine.layout import Layout
 from gabalab.backends.engine.lowering import lower
 from gabalab.backends.engine.program import SLACK
-from gabalab.backends.engine.scope import counts_steps, stored_type
 from gabalab.backends.simulator import LAST_STEP, Batch, Simulator
 from gabalab.errors import SizeError
 from gabalab.memory import check_room
@@ -30,9 +31,10 @@ class EngineSimulator(Simulator):
 
     def __init__(self, circuit: Circuit, precision: str) -> None:
         super().__init__(circuit, precision)
-        self.program = lower(circuit, self.dtype, self.density)
+        self.layout = Layout(circuit, self.dtype)
+        self.program = lower(self.layout, self.density)
         # Room for the spikes of one group, a step. It grows to what the trials turn out to need.
-        self.room = max((circuit.sizes[group] for group in circuit.recording.spikes), default=0) / 100
+        self.room = max((circuit.events[tap.events] for tap in circuit.taps.values()), default=0) / 100
         self._slots = {}  # where each synapse sits in its sources x targets matrix, unless they are in order
         for name in self.program.matrices:
             if not np.array_equal(slots := circuit.slots(name), np.arange(circuit.pairs(name))):
@@ -42,7 +44,7 @@ class EngineSimulator(Simulator):
             if not field.scalar and not field.written:
                 self._resident[key] = self._copy(self._stored(key, field.default[None]))
         self._written = [key for key, field in circuit.fields.items() if field.written]
-        self._parameters = np.array([circuit.fields[key].default.item() for key in self.program.parameters], float)
+        self._parameters = np.array([circuit.fields[key].default.item() for key in self.layout.parameters], float)
         self._buffers = [buffer.name for buffer in self.program.buffers]
 
     @abstractmethod
@@ -71,20 +73,20 @@ class EngineSimulator(Simulator):
         """Where the kernel writes what `array` is to hold."""
         return self.allocate(array.shape, array.dtype)
 
-    def spike_list(self, shape: tuple[int, int]) -> DeviceArray:
-        return self.allocate(shape, np.int32)
+    def spike_list(self, shape: tuple[int, int], dtype: DTypeLike) -> DeviceArray:
+        return self.allocate(shape, dtype)
 
     def capacity(self, batch: Batch) -> int:
         return min(int(self.room * int(batch.steps.max())) + 1024, 2**31 - 1)
 
     def simulate(self, batch: Batch) -> Outcome:
-        recording = self.circuit.recording
+        circuit = self.circuit
         while True:
             capacity = self.capacity(batch)
             arrays = self.arrays(batch, capacity)
             self.launch(self._table(batch, arrays))
-            counts = {group: self.download(arrays[f"recorded:{group}:counts"]) for group in recording.spikes}
-            totals = {group: count.sum(axis=1, dtype=np.int64) for group, count in counts.items()}
+            counts = {name: self.download(arrays[f"recorded:{name}:counts"]) for name in circuit.taps}
+            totals = {name: counts[name].sum(axis=1, dtype=np.int64) for name, t in circuit.taps.items() if t.listed}
             needed = max((int(total.max()) for total in totals.values()), default=0)
             if needed <= capacity:
                 break
@@ -93,27 +95,33 @@ class EngineSimulator(Simulator):
             del arrays, counts
             check_room(4 * needed * len(batch), f"A trial fires {needed:,} spikes, so the run")
             self.room = max(self.room, 1.5 * needed / int(batch.steps.max()))  # and run the same trials again
-        spikes = {
-            group: Spikes(count, self.pack(arrays[f"recorded:{group}:cells"], totals[group]), self.circuit.sizes[group])
-            for group, count in counts.items()
-        }
+        spikes, at_spikes = {}, {}
+        for name, tap in circuit.taps.items():
+            cells = self.pack(arrays[f"recorded:{name}:cells"], totals[name]) if tap.listed else np.zeros(0, np.int32)
+            spikes[name] = Spikes(counts[name], cells, circuit.events[tap.events])
+            for variable in tap.variables:
+                at_spikes[f"{name}.{variable}"] = self.pack(arrays[f"recorded:{name}.{variable}"], totals[name])
         for name, trace in batch.traces.items():
             if arrays[f"trace:{name}"] is not trace:
                 trace[...] = self.download(arrays[f"trace:{name}"])
-        return Outcome(spikes, {}, self.final_state(batch, arrays) if recording.state else {})
+        return Outcome(spikes, {}, self.final_state(batch, arrays) if circuit.recording.state else {}, at_spikes)
 
     def final_state(self, batch: Batch, arrays: dict[str, DeviceArray]) -> dict[str, Any]:
-        return {key: self._declared(key, self.download(arrays[key])) for key in self._written}
+        kept = (key for key in self._written if self.circuit.fields[key].is_state)
+        return {key: self._declared(key, self.download(arrays[key])) for key in kept}
 
     def arrays(self, batch: Batch, capacity: int) -> dict[str, DeviceArray]:
         """Each has one row a trial, or one row for all. Input cells lie end to end."""
-        circuit, count, steps = self.circuit, len(batch), int(batch.steps.max())
+        circuit, count = self.circuit, len(batch)
         span = np.empty((count, 5), np.int64)
         span[:, 0], span[:, 1], span[:, 2], span[:, 3:] = batch.first_step, batch.steps, capacity, batch.keys
         parameters, arrays = self._parameters[None].repeat(count, axis=0), dict(self._resident)
+        if not circuit.periods:
+            span[:, 1], ticks = self._rounds(batch)
+            arrays["ticks"], arrays["firsts"] = self.upload(ticks), self.upload(batch.firsts)
         for key, values in batch.values.items():
-            if circuit.fields[key].scalar:
-                parameters[:, self.program.parameters.index(key)] = values[:, 0]
+            if circuit.fields[key].is_parameter:
+                parameters[:, self.layout.parameters.index(key)] = values[:, 0]
             elif not circuit.fields[key].written:
                 arrays[key] = self.upload(self._stored(key, values))
         arrays["span"], arrays["parameters"] = self.upload(span), self.upload(parameters)
@@ -125,10 +133,24 @@ class EngineSimulator(Simulator):
             arrays[f"input:{group}:cells"] = self.upload(
                 np.concatenate([spikes.cells, np.zeros(SLACK, np.int32)], dtype=np.int32)
             )
-        for group in circuit.recording.spikes:
-            arrays[f"recorded:{group}:counts"] = self._copy(np.zeros((1, steps), np.int32), rows=count)
-            arrays[f"recorded:{group}:cells"] = self.spike_list((count, capacity + SLACK))
+        for name, tap in circuit.taps.items():
+            steps = int(batch.ticks(tap.clock).max())
+            arrays[f"recorded:{name}:counts"] = self._copy(np.zeros((1, steps), np.int32), rows=count)
+            if tap.listed:
+                arrays[f"recorded:{name}:cells"] = self.spike_list((count, capacity + SLACK), np.int32)
+            for variable in tap.variables:
+                arrays[f"recorded:{name}.{variable}"] = self.spike_list((count, capacity), self.dtype)
         return arrays | {f"trace:{name}": self.writable(trace) for name, trace in batch.traces.items()}
+
+    def _rounds(self, batch: Batch) -> tuple[list[int], NDArray[np.int32]]:
+        """The number of rounds in each trial, and their tables: one for all, if they span the same time."""
+        alike = (batch.firsts == batch.firsts[0]).all() and (batch.ends == batch.ends[0]).all()
+        spans = (
+            zip(batch.firsts[:1], batch.ends[:1], strict=True) if alike else zip(batch.firsts, batch.ends, strict=True)
+        )
+        tables = [tick_table(self.circuit.clocks, firsts, ends) for firsts, ends in spans]
+        longest = max(table.size for table in tables)
+        return [len(table) - 1 for table in tables], np.stack([np.resize(table, longest) for table in tables])
 
     def _table(self, batch: Batch, arrays: dict[str, DeviceArray]) -> NDArray[np.int64]:
         ordered = [arrays[name] for name in self._buffers]
@@ -149,12 +171,10 @@ class EngineSimulator(Simulator):
     def _stored(self, key: str, values: NDArray) -> NDArray:
         """A field's values as the kernel holds them."""
         field = self.circuit.fields[key]
-        if field.table:
-            return values.astype(np.float64, copy=False)
-        if counts_steps(field):
-            values = np.ceil(values.astype(float, copy=False) / self.circuit.dt - 1e-3).clip(1 - LAST_STEP, LAST_STEP)
-        dtype = np.dtype({"real": self.dtype.name, "int": "int32", "long": "int64"}[stored_type(field)])
-        if field.owner not in self._slots:
+        if self.layout.counts_steps(field):
+            values = np.ceil(values.astype(float, copy=False) / field.dt - 1e-3).clip(1 - LAST_STEP, LAST_STEP)
+        dtype = self.layout.storage(field)
+        if field.owner not in self._slots or field.table or field.scalar:
             return values.astype(dtype, copy=False)
         matrix = np.zeros((len(values), self.circuit.pairs(field.owner)), dtype)
         matrix[:, self._slots[field.owner]] = values
@@ -163,6 +183,6 @@ class EngineSimulator(Simulator):
     def _declared(self, key: str, values: NDArray) -> NDArray:
         """The inverse of `_stored`, for variables that change."""
         field = self.circuit.fields[key]
-        if counts_steps(field):
-            return values * self.circuit.dt
-        return values if stored_type(field) == "real" else values.astype(field.default.dtype)
+        if self.layout.counts_steps(field):
+            return values * field.dt
+        return values if field.default.dtype.kind == "f" else values.astype(field.default.dtype)

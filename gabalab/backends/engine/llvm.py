@@ -1,22 +1,24 @@
 """Print a `Program` as an LLVM function that runs trials one after another on one core."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import numpy as np
 from llvmlite import ir
 
 from gabalab.backends.engine.llvm_math import intrinsic
-from gabalab.backends.engine.llvm_values import DOUBLE, INDEX, INT, Target, Values
-from gabalab.backends.engine.nodes import ELAPSED, SOURCE, Level, convert
+from gabalab.backends.engine.llvm_values import INDEX, INT, Pointer, Target, Values, element_type
+from gabalab.backends.engine.nodes import ELAPSED, SOURCE, Level, Node, convert
 from gabalab.backends.engine.program import (
+    ALWAYS,
     CAPACITY,
     SLACK,
-    STEP,
     STEPS,
     Arrivals,
+    Buffer,
     Deliver,
     Feed,
+    Pause,
     Program,
     React,
     Record,
@@ -27,11 +29,28 @@ from gabalab.backends.engine.program import (
     Walk,
 )
 
-__all__ = ["KERNEL", "print_llvm"]
+__all__ = ["KERNEL", "columns", "cursors", "print_llvm"]
 
 KERNEL = "run_trials"  # void run_trials(const int64_t *table, int32_t trials)
 
 SWEEP_VECTORS = 4  # independent vectors in flight, to hide the latency of an update
+
+
+def columns(program: Program) -> tuple[Buffer, ...]:
+    """The buffers whose addresses make a row of the table: the program's, and those that this target adds.
+
+    "fired:EVENTS" has a place for each cell and then the number of events, as in Brian2. "progress" has the rounds that
+    are done, the number of the pause at which the kernel stands or 0, and then each of the `cursors`. All start at 0.
+    """
+    own = [Buffer("progress", "int64"), *(Buffer(f"fired:{events}") for events in program.events)]
+    named = {buffer.name for buffer in program.buffers}
+    return (*program.buffers, *(buffer for buffer in own if buffer.name not in named))
+
+
+def cursors(program: Program) -> dict[str, int]:
+    """For each buffer of cells that is fed or recorded, where in "progress" the number of them so far is."""
+    lists = [phase.cells for phase in program.phases if isinstance(phase, Feed | Record) and phase.cells]
+    return {name: place for place, name in enumerate(lists, 2)}
 
 
 def print_llvm(program: Program, dtype: np.dtype, features: list[str]) -> str:
@@ -39,10 +58,9 @@ def print_llvm(program: Program, dtype: np.dtype, features: list[str]) -> str:
     avx512 = "+avx512dq" in features
     bits = 512 if avx512 else 256 if "+avx2" in features else 128
     registers = 32 if avx512 or "+neon" in features else 16
-    real = DOUBLE if dtype == np.float64 else ir.FloatType()
     module = ir.Module("gabalab")
     function = ir.Function(module, ir.FunctionType(ir.VoidType(), [INDEX.as_pointer(), INT]), KERNEL)
-    _Printer(program, function, Target(real, registers, bits // 8 // dtype.itemsize, avx512)).print()
+    _Printer(program, function, Target(element_type(dtype), registers, bits // 8 // dtype.itemsize, avx512)).print()
     # Without these attributes LLVM splits 512-bit vectors in two on processors that prefer 256.
     attributes = f'"min-legal-vector-width"="{bits}" "prefer-vector-width"="{bits}"'
     return str(module).replace("\n{\n", f" {attributes}\n{{\n")
@@ -53,41 +71,58 @@ class _Printer:
         self.program, self.function, self.target = program, function, target
         self.builder = ir.IRBuilder(function.append_basic_block())
         self.entry = self._fork()
-        self.spikes = {group: self.entry.alloca(INT, size + SLACK) for group, size in program.sizes.items()}
-        self.fired = {group: self.entry.alloca(INT) for group in program.sizes}
+        self.cursors, self.pauses = cursors(program), 0
 
     def print(self) -> None:
-        b, (table, trials) = self.builder, self.function.args
+        b, (table, trials), buffers = self.builder, self.function.args, columns(self.program)
         with self._loop(trials) as trial:
-            row = b.gep(table, [b.mul(b.sext(trial, INDEX), INDEX(len(self.program.buffers)))])
-            types = {"int": INT, "long": INDEX, "double": DOUBLE, "real": self.target.real}
-            self.buffers = {
-                buffer.name: b.inttoptr(b.load(b.gep(row, [INT(column)])), types[buffer.type].as_pointer())
-                for column, buffer in enumerate(self.program.buffers)
-            }
-            self.trial = Values(self._fork(), Level.TRIAL, self.target, self.buffers.__getitem__)
-            with self._loop(self.trial(STEPS)) as self.elapsed:
+            row, self.buffers = b.gep(table, [b.mul(b.sext(trial, INDEX), INDEX(len(buffers)))]), {}
+            for column, buffer in enumerate(buffers):
+                address, dtype = b.load(b.gep(row, [INT(column)])), np.dtype(buffer.dtype)
+                self.buffers[buffer.name] = Pointer(b.inttoptr(address, element_type(dtype).as_pointer()), dtype)
+            self.trial = Values(self._fork(), Level.TRIAL, self.target, self.buffers)
+            done, paused = (self._at("progress", INT(place)) for place in range(2))
+            self.resuming = self._variable(b.trunc(b.load(paused), INT))
+            with self._loop(self.trial(STEPS), b.trunc(b.load(done), INT)) as self.elapsed:
                 self.step = self.trial.inner(self._fork(), Level.STEP)
                 self.step.known[ELAPSED] = self.elapsed
-                for phase in self.program.phases:
-                    getattr(self, type(phase).__name__.lower())(phase)
+                self._round()
+            b.store(b.sext(self.trial(STEPS), INDEX), done)
+            b.store(INDEX(0), paused)
         b.ret_void()
+
+    def _round(self) -> None:
+        """A call that resumes enters its first round after the pause at which the last call returned."""
+        b, resume = self.builder, self.builder.load(self.resuming)
+        b.store(INT(0), self.resuming)
+        self.entrances = b.switch(resume, start := self.function.append_basic_block())
+        b.position_at_end(start)
+        for phase in self.program.phases:
+            with nullcontext() if phase.when is ALWAYS else b.if_then(self.step(phase.when)):
+                getattr(self, type(phase).__name__.lower())(phase)
+
+    def pause(self, phase: Pause) -> None:
+        b, self.pauses = self.builder, self.pauses + 1
+        b.store(b.sext(self.elapsed, INDEX), self._at("progress", INT(0)))
+        b.store(INDEX(self.pauses), self._at("progress", INT(1)))
+        b.ret_void()
+        b.position_at_end(onward := self.function.append_basic_block())
+        self.entrances.add_case(INT(self.pauses), onward)
 
     def sweep(self, phase: Sweep) -> None:
         b, size = self.builder, self.program.sizes[phase.group]
         if phase.fires is not None:
-            b.store(INT(0), self.fired[phase.group])
-        with b.if_then(self.step(phase.when)):
-            for first, lanes in self._chunks(size, SWEEP_VECTORS * self.target.lanes):
-                values = self.step.cells(b, first, lanes, size)
-                fires = None if phase.fires is None else values(phase.fires)
-                self._store(values, phase.stores)
-                if fires is not None:
-                    self._collect(phase.group, first, b.bitcast(fires, ir.IntType(lanes)))
+            b.store(INT(0), self._count(phase.events))
+        for first, lanes in self._chunks(size, SWEEP_VECTORS * self.target.lanes):
+            values = self.step.cells(b, first, lanes, size)
+            fires = None if phase.fires is None else values(phase.fires)
+            self._store(values, phase.stores)
+            if fires is not None:
+                self._collect(phase.events, first, b.bitcast(fires, ir.IntType(lanes)))
 
     def react(self, phase: React) -> None:
-        with self._each_spike(*self._arrivals(Arrivals(phase.group))) as cell:
-            self._store(self.step.cells(self.builder, cell, 1, self.program.sizes[phase.group]), phase.stores)
+        with self._each_spike(*self._arrivals(Arrivals(phase.events))) as cell:
+            self._store(self.step.cells(self.builder, cell, 1, 0), phase.stores)
 
     def deliver(self, phase: Deliver) -> None:
         """A tile of targets stays in registers while all the step's spikes are added to it."""
@@ -109,84 +144,102 @@ class _Printer:
                     tile.store(place, b.load(variable))
 
     def route(self, phase: Route) -> None:
-        b, starts = self.builder, self.buffers[phase.starts]
-        lags = b.load(self.buffers[phase.source.lags]) if phase.source.lags else INT(1)
+        b = self.builder
+        lags = b.load(self._at(phase.source.lags)) if phase.source.lags else INT(1)
         with self._loop(lags) as lag, self._each_spike(*self._arrivals(phase.source, lag)) as cell:
-            row = b.gep(starts, [b.add(b.mul(cell, lags), lag)])
+            row = self._at(phase.starts, b.add(b.mul(cell, lags), lag))
             with self._loop(b.load(b.gep(row, [INT(1)])), b.load(row)) as index:
                 self._store(self.step.cells(b, index, 1, 0), phase.stores)
 
     def walk(self, phase: Walk) -> None:
-        b = self.builder
-        with b.if_then(self.step(phase.when)), self._loop(INT(self.program.sizes[phase.group])) as index:
-            self._store(self.step.cells(b, index, 1, 0), phase.stores)
+        with self._loop(self.step(phase.stop), self.step(phase.start)) as index:
+            self._store(self.step.cells(self.builder, index, 1, 0), phase.stores)
 
     def remember(self, phase: Remember) -> None:
-        count, cells = self._slot(phase.group, INT(0))
-        self.builder.store(fired := self.builder.load(self.fired[phase.group]), count)
-        self._copy_spikes(phase.group, fired, cells)
+        count, cells = self._slot(phase.events, phase.ring, phase.step, INT(0))
+        self.builder.store(fired := self.builder.load(self._count(phase.events)), count)
+        self._copy_spikes(fired, self._at(f"fired:{phase.events}"), cells)
 
     def feed(self, phase: Feed) -> None:
         b = self.builder
-        count = b.load(b.gep(self.buffers[phase.counts], [self.elapsed]))
-        b.store(count, self.fired[phase.group])
-        start, _ = self._advance(count)
-        self.spikes[phase.group] = b.gep(self.buffers[phase.cells], [start])
+        count = b.load(self._at(phase.counts, self.step(phase.row)))
+        start, _ = self._advance(phase.cells, count)
+        self._copy_spikes(count, self._at(phase.cells, start), self._at(f"fired:{phase.events}"))
+        b.store(count, self._count(phase.events))  # last, since a block may reach its place
 
     def record(self, phase: Record) -> None:
-        b = self.builder
-        count = b.load(self.fired[phase.group])
-        b.store(count, b.gep(self.buffers[phase.counts], [self.elapsed]))
-        start, end = self._advance(count)
+        b, fired = self.builder, self._at(f"fired:{phase.events}")
+        count = b.load(self._count(phase.events))
+        b.store(count, self._at(phase.counts, self.step(phase.row)))
+        if not phase.cells:
+            return
+        start, end = self._advance(phase.cells, count)
         with b.if_then(b.icmp_signed("<=", end, b.sext(self.trial(CAPACITY), INDEX))):
-            self._copy_spikes(phase.group, count, b.gep(self.buffers[phase.cells], [start]))
+            self._copy_spikes(count, fired, self._at(phase.cells, start))
+            with self._loop(count if phase.values else INT(0)) as spike:
+                values = self.step.cells(b, b.load(b.gep(fired, [spike])), 1, 0)
+                for buffer, value in phase.values:
+                    entry = self._at(buffer, b.add(start, b.sext(spike, INDEX)))
+                    b.store(b.extract_element(values(value), INT(0)), entry)
 
-    def _copy_spikes(self, group: str, count: ir.Value, cells: ir.Value) -> None:
-        """Whole blocks, and at least one: a loop over single spikes would be mispredicted in most steps."""
-        b, block = self.builder, ir.VectorType(INT, SLACK).as_pointer()
-        source, target = b.bitcast(self.spikes[group], block), b.bitcast(cells, block)
-        with self._loop(b.add(b.udiv(count, INT(SLACK)), INT(1))) as index:
+    def _at(self, buffer: str, index: ir.Value | None = None) -> ir.Value:
+        start = self.buffers[buffer].start
+        return start if index is None else self.builder.gep(start, [index])
+
+    def _count(self, events: str) -> ir.Value:
+        return self._at(f"fired:{events}", INT(self.program.events[events]))
+
+    def _copy_spikes(self, count: ir.Value, source: ir.Value, target: ir.Value) -> None:
+        """Whole blocks where there is room, and at least one: a loop over single spikes is mostly mispredicted."""
+        b = self.builder
+        if not self.program.in_place:
+            block = ir.VectorType(INT, SLACK).as_pointer()
+            source, target = b.bitcast(source, block), b.bitcast(target, block)
+            count = b.add(b.udiv(count, INT(SLACK)), INT(1))
+        with self._loop(count) as index:
             b.store(b.load(b.gep(source, [index]), align=4), b.gep(target, [index]), align=4)
 
-    def _slot(self, group: str, age: ir.Value) -> tuple[ir.Value, ir.Value]:
-        """Where the group's ring holds the count and the cells of the spikes of that age."""
+    def _slot(self, events: str, ring: str, step: Node, age: ir.Value) -> tuple[ir.Value, ir.Value]:
+        """Where a ring holds the count and the cells of the spikes of that age."""
         b = self.builder
-        mask, counts, cells = (self.buffers[f"recent:{group}:{name}"] for name in ("mask", "counts", "cells"))
-        slot = b.and_(b.sub(self.step(convert(STEP, "int")), age), b.load(mask))
-        return b.gep(counts, [slot]), b.gep(cells, [b.mul(slot, INT(self.program.sizes[group] + SLACK))])
+        slot = b.and_(b.sub(self.step(convert(step, "int")), age), b.load(self._at(f"recent:{ring}:mask")))
+        cells = self._at(f"recent:{ring}:cells", b.mul(slot, INT(self.program.events[events] + SLACK)))
+        return self._at(f"recent:{ring}:counts", slot), cells
 
     def _arrivals(self, source: Arrivals, lag: ir.Value | None = None) -> tuple[ir.Value, ir.Value | None]:
         """How many arrive at this lag, or at the first, and the list of their cells unless every cell does."""
         b = self.builder
         if source.every_cell:
-            return INT(self.program.sizes[source.group]), None
+            return INT(self.program.sizes[source.events]), None
         if not source.lags:
-            return b.load(self.fired[source.group]), self.spikes[source.group]
-        age = b.load(b.gep(self.buffers[source.lags], [b.add(lag or INT(0), INT(1))]))
-        count, cells = self._slot(source.group, age)
+            return b.load(self._count(source.events)), self._at(f"fired:{source.events}")
+        age = b.load(self._at(source.lags, b.add(lag or INT(0), INT(1))))
+        count, cells = self._slot(source.events, source.ring, source.step, age)
         return b.load(count), cells
 
     def _store(self, values: Values, stores: tuple[Store, ...]) -> None:
+        """Every value and index is worked out before any is stored."""
+        for store in stores:
+            values.exact(store.place.args[0])
         for store, value in [(store, values(store.value)) for store in stores]:
             values.store(store.place, value)
 
-    def _collect(self, group: str, first: ir.Value, mask: ir.Value) -> None:
-        """Append the cell of each set bit to the group's spikes."""
+    def _collect(self, events: str, first: ir.Value, mask: ir.Value) -> None:
+        """Append the cell of each set bit to the events."""
         b = self.builder
         with b.if_then(b.icmp_unsigned("!=", mask, mask.type(0)), likely=False):
-            bits, start = self._variable(b.zext(mask, INDEX)), b.load(self.fired[group])
+            bits, start = self._variable(b.zext(mask, INDEX)), b.load(self._count(events))
             count = b.trunc(intrinsic(b, "ctpop", b.load(bits)), INT)
             with self._loop(count) as spike:
                 rest = b.load(bits)
                 cell = b.add(first, b.trunc(b.cttz(rest, ir.IntType(1)(1)), INT))
-                b.store(cell, b.gep(self.spikes[group], [b.add(start, spike)]))
+                b.store(cell, self._at(f"fired:{events}", b.add(start, spike)))
                 b.store(b.and_(rest, b.sub(rest, INDEX(1))), bits)
-            b.store(b.add(start, count), self.fired[group])
+            b.store(b.add(start, count), self._count(events))
 
-    def _advance(self, count: ir.Value) -> tuple[ir.Value, ir.Value]:
-        """A new cursor that starts each trial at 0: its place before and after moving on by `count`."""
-        b, cursor = self.builder, self.entry.alloca(INDEX)
-        self.trial.builder.store(INDEX(0), cursor)
+    def _advance(self, cells: str, count: ir.Value) -> tuple[ir.Value, ir.Value]:
+        """A buffer's cursor, before and after it moves on by `count`."""
+        b, cursor = self.builder, self._at("progress", INT(self.cursors[cells]))
         start = b.load(cursor)
         end = b.add(start, b.sext(count, INDEX))
         b.store(end, cursor)

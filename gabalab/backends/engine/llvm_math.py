@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 from llvmlite import ir
 
-__all__ = ["call", "exp2", "expm1", "intrinsic", "log"]
+__all__ = ["call", "exp2", "expm1", "intrinsic", "log", "poisson"]
 
 INT = ir.IntType(32)
 DEGREES = {32: 5, 64: 11}  # of the polynomial, for an error of a few units in the last place
@@ -72,6 +72,44 @@ def log(b: ir.IRBuilder, x: ir.Value, avx512: bool) -> ir.Value:
     result = b.select(b.fcmp_ordered("<", x, infinity), result, x)
     undefined = b.select(b.fcmp_ordered("==", x, zero), _constant(x.type, -math.inf), _constant(x.type, math.nan))
     return b.select(b.fcmp_ordered(">", x, zero), result, undefined)
+
+
+def poisson(b: ir.IRBuilder, mean: ir.Value, chance: ir.Value) -> ir.Value:
+    """The count at which the Poisson probabilities, taken outwards from the likeliest, add up to `chance`."""
+    double = ir.DoubleType()
+    if "poisson" not in b.module.globals:
+        _define_poisson(ir.Function(b.module, ir.FunctionType(double, [double, double]), "poisson"))
+    if mean.type == double:
+        return call(b, "poisson", [mean, chance])
+    return b.fptrunc(call(b, "poisson", [b.fpext(mean, double), b.fpext(chance, double)]), mean.type)
+
+
+def _define_poisson(function: ir.Function) -> None:
+    (mean, chance), number = function.args, ir.DoubleType()
+    start, search, done = (function.append_basic_block() for _ in range(3))
+    b = ir.IRBuilder(start)
+    mean = b.select(b.fcmp_ordered(">", mean, number(1e-300)), mean, number(1e-300))
+    mode = intrinsic(b, "floor", mean)
+    exponent = b.fsub(b.fmul(mode, call(b, "log", [mean])), b.fadd(mean, call(b, "lgamma", [b.fadd(mode, number(1))])))
+    peak = call(b, "exp", [exponent])
+    b.branch(search)
+
+    # Each turn tries the next count downwards, and then the next upwards.
+    b.position_at_end(search)
+    left, down, up, below, above = turning = [b.phi(number) for _ in range(5)]
+    higher = b.fadd(up, number(1))
+    rising = b.fdiv(b.fmul(above, mean), higher)
+    past_down = b.fsub(left, below)
+    past_up = b.fsub(past_down, rising)
+    following = past_up, b.fsub(down, number(1)), higher, b.fdiv(b.fmul(below, down), mean), rising
+    for phi, first, later in zip(turning, (chance, mode, mode, peak, peak), following, strict=True):
+        phi.add_incoming(first, start)
+        phi.add_incoming(later, search)
+    count = b.select(b.fcmp_ordered(">", past_down, number(0)), higher, down)
+    worth_trying = b.fcmp_ordered(">", b.fadd(below, rising), number(1e-20))  # rounding may leave some chance over
+    b.cbranch(b.and_(b.fcmp_ordered(">", past_up, number(0)), worth_trying), search, done)
+    b.position_at_end(done)
+    b.ret(count)
 
 
 def _precision(x: ir.Value) -> np.finfo:

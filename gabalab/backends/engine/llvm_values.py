@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
+import numpy as np
 from llvmlite import ir
 
-from gabalab.backends.engine.llvm_math import call, exp2, expm1, intrinsic, log
+from gabalab.backends.engine.llvm_math import call, exp2, expm1, intrinsic, log, poisson
 from gabalab.backends.engine.nodes import Level, Node
 
-__all__ = ["DOUBLE", "INDEX", "INT", "Target", "Values"]
+__all__ = ["DOUBLE", "INDEX", "INT", "Pointer", "Target", "Values", "element_type"]
 
 BOOL, INT, INDEX, DOUBLE = ir.IntType(1), ir.IntType(32), ir.IntType(64), ir.DoubleType()
 
@@ -34,6 +36,19 @@ class Target:
     avx512: bool
 
 
+class Pointer(NamedTuple):
+    """To the start of a buffer."""
+
+    start: ir.Value
+    dtype: np.dtype
+
+
+def element_type(dtype: np.dtype) -> ir.Type:
+    if dtype.kind == "f":
+        return DOUBLE if dtype.itemsize == 8 else ir.FloatType()
+    return ir.IntType(8 * dtype.itemsize)
+
+
 class Values:
     """Evaluates nodes at one level, each once, and leaves those that change less often to `outer`.
 
@@ -45,16 +60,16 @@ class Values:
         builder: ir.IRBuilder,
         level: Level,
         target: Target,
-        address: Callable[[str], ir.Value],
+        buffers: Mapping[str, Pointer],
         outer: Values | None = None,
     ) -> None:
         self.builder, self.level, self.target = builder, level, target
-        self.address, self.outer = address, outer
+        self.buffers, self.outer = buffers, outer
         self.known: dict[Node, ir.Value] = {}
         self.lanes, self.first, self.row_length = 1, INT(0), 0
 
     def inner(self, builder: ir.IRBuilder, level: Level) -> Values:
-        return Values(builder, level, self.target, self.address, self)
+        return Values(builder, level, self.target, self.buffers, self)
 
     def cells(self, builder: ir.IRBuilder, first: ir.Value, lanes: int, size: int) -> Values:
         values = self.inner(builder, Level.CELL)
@@ -77,31 +92,50 @@ class Values:
         return self.known[node]
 
     def store(self, place: Node, value: ir.Value) -> None:
-        if place.op == "gather":  # one synapse at a time
+        stored = ir.VectorType(element_type(self.buffers[place.value].dtype), self.lanes)
+        value = self._resized(value, stored, signed=True)
+        if place.op == "gather":  # one cell at a time
             self.builder.store(self.builder.extract_element(value, INT(0)), self._entries(place)[0])
         else:
-            self.builder.store(value, self._pointer(place), align=4)
+            self.builder.store(value, self._pointer(place), align=1)
 
     def _entries(self, node: Node) -> list[ir.Value]:
-        """Where a gather reads, for each lane."""
-        b, index = self.builder, self(node.args[0])
-        each = [b.extract_element(index, INT(k)) for k in range(self.lanes)] if self.level == Level.CELL else [index]
-        return [b.gep(self.address(node.value), [entry]) for entry in each]
+        """Where a gather reads: for each lane, or once for all."""
+        b, index = self.builder, self.exact(node.args[0])
+        varies = node.args[0].level == Level.CELL
+        each = [b.extract_element(index, INT(k)) for k in range(self.lanes)] if varies else [index]
+        return [b.gep(self.buffers[node.value].start, [entry]) for entry in each]
 
     def _gather(self, node: Node) -> ir.Value:
         b = self.builder
-        value, *_ = values = [b.load(entry) for entry in self._entries(node)]
-        if self.level == Level.CELL:
+        value, *others = values = [b.load(entry) for entry in self._entries(node)]
+        if others:
             value = ir.VectorType(value.type, self.lanes)(ir.Undefined)
             for lane, element in enumerate(values):
                 value = b.insert_element(value, element, INT(lane))
-        return value if value.type == self._type(node) else b.fptrunc(value, self._type(node))  # tables are doubles
+        elif self.level == Level.CELL:
+            value = self._spread(value)
+        return self._loaded(value, node)
 
     def _pointer(self, place: Node) -> ir.Value:
-        b = self.builder
+        b, (start, dtype) = self.builder, self.buffers[place.value]
         row = b.mul(b.sext(self.exact(place.args[0]), INDEX), INDEX(self.row_length))
-        entry = b.gep(self.address(place.value), [b.add(row, b.sext(self.first, INDEX))], inbounds=True)
-        return b.bitcast(entry, self._type(place).as_pointer())
+        entry = b.gep(start, [b.add(row, b.sext(self.first, INDEX))], inbounds=True)
+        return b.bitcast(entry, ir.VectorType(element_type(dtype), self.lanes).as_pointer())
+
+    def _loaded(self, value: ir.Value, node: Node) -> ir.Value:
+        return self._resized(value, self._type(node), signed=self.buffers[node.value].dtype.kind == "i")
+
+    def _resized(self, value: ir.Value, wanted: ir.Type, signed: bool) -> ir.Value:
+        """A buffer may hold more bits than the kernel works with, or fewer."""
+        have, want = (getattr(kind, "element", kind) for kind in (value.type, wanted))
+        if have == want:
+            return value
+        if isinstance(want, ir.IntType):
+            how = "trunc" if want.width < have.width else "sext" if signed else "zext"
+        else:
+            how = "fpext" if want == DOUBLE else "fptrunc"
+        return getattr(self.builder, how)(value, wanted)
 
     def _type(self, node: Node) -> ir.Type:
         real = self.target.real if self.level > Level.STEP else DOUBLE
@@ -118,11 +152,11 @@ class Values:
             case "literal":
                 return self._type(node)(node.value)
             case "item":
-                return b.load(b.gep(self.address(node.value[0]), [INT(node.value[1])]))
+                return b.load(b.gep(self.buffers[node.value[0]].start, [INT(node.value[1])]))
             case "gather":
                 return self._gather(node)
             case "load":
-                return b.load(self._pointer(node), align=4)
+                return self._loaded(b.load(self._pointer(node), align=1), node)
             case "cell":
                 return b.add(self._spread(self.first), self._type(node)(list(range(self.lanes))))
         return self._operate(node, [self(arg) for arg in node.args])
@@ -154,4 +188,6 @@ class Values:
         return result
 
     def _library(self, name: str, args: list[ir.Value]) -> ir.Value:
+        if name == "poisson":
+            return poisson(self.builder, *args)
         return call(self.builder, name if args[0].type == DOUBLE else f"{name}f", args)

@@ -6,15 +6,18 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from gabalab.backends.circuit import Block, Circuit, Reference
-from gabalab.backends.engine.nodes import CELL, ELAPSED, SOURCE, Node, convert, literal, make
+from gabalab.backends.circuit import Block, Reference
+from gabalab.backends.engine.functions import FUNCTIONS
+from gabalab.backends.engine.layout import Layout, recurring
+from gabalab.backends.engine.nodes import CELL, ELAPSED, SOURCE, Level, Node, convert, leaf, leaves, literal, make
 from gabalab.backends.engine.program import (
-    STEP,
+    ALWAYS,
     STEPS,
     Arrivals,
     Buffer,
     Deliver,
     Feed,
+    Pause,
     Phase,
     Program,
     React,
@@ -26,12 +29,9 @@ from gabalab.backends.engine.program import (
     Walk,
 )
 from gabalab.backends.engine.routes import route
-from gabalab.backends.engine.scope import Scope, entry, load, stored_type
-from gabalab.errors import UnsupportedError
+from gabalab.backends.engine.scope import Scope, entry, load
 
 __all__ = ["lower"]
-
-ALWAYS = literal(True)
 
 # A decaying variable turns denormal when its input stops, which slows some processors severalfold.
 # So every FLUSH_STEPS steps, values within FLUSH_MARGIN of the smallest normal number are set to zero.
@@ -39,21 +39,19 @@ FLUSH_STEPS = 64
 FLUSH_MARGIN = 1e8
 
 
-def lower(circuit: Circuit, dtype: np.dtype, density: float = 0) -> Program:
+def lower(layout: Layout, density: float = 0) -> Program:
     """Synapses that join at least `density` of their pairs of cells become a matrix, if they can; the rest lists."""
-    lowering = _Lowering(circuit, density)
+    circuit, lowering = layout.circuit, _Lowering(layout, density)
     for block in circuit.blocks:
         getattr(lowering, block.kind)(block)
-    integrated = [
-        block.synapses for block in circuit.blocks if block.kind == "update" and block.synapses in lowering.sizes
-    ]
+    integrated = [b.synapses for b in circuit.blocks if b.kind == "update" and b.synapses in lowering.sizes]
     for group in dict.fromkeys([*circuit.sizes, *integrated]):
-        lowering.flush_denormals(group, float(np.finfo(dtype).tiny) * FLUSH_MARGIN)
-    for group in circuit.recording.spikes:
-        lowering.phases.append(Record(group, *lowering.spike_buffers(f"recorded:{group}")))
+        lowering.flush_denormals(group)
     buffers, phases = tuple(dict.fromkeys(lowering.buffers)), tuple(lowering.phases)
-    program = Program(buffers, lowering.parameters, lowering.sizes, phases, lowering.indices, lowering.matrices)
-    return replace(program, phases=tuple(_defer_unread(program)))
+    sizes, events = tuple(lowering.sizes.items()), tuple(circuit.events.items())
+    program = Program(buffers, phases, sizes, events, circuit.in_place, lowering.indices, lowering.matrices)
+    watched = any(isinstance(phase, Pause) for phase in phases)
+    return program if watched else replace(program, phases=tuple(_defer_unread(program)))
 
 
 def _defer_unread(program: Program) -> Iterator[Phase]:
@@ -64,23 +62,26 @@ def _defer_unread(program: Program) -> Iterator[Phase]:
     for phase in program.phases:
         if isinstance(phase, Sweep) and phase.when is ALWAYS:
             if deferred := tuple(store for store in phase.stores if store.place.value in unread):
-                yield Sweep(phase.group, deferred, last_step)
+                yield Sweep(phase.group, deferred, when=last_step)
             phase = replace(phase, stores=tuple(store for store in phase.stores if store not in deferred))
         yield phase
 
 
-def _every(period: int, step: Node) -> Node:
-    return make("eq", make("remainder", step, period), 0) if period > 1 else ALWAYS
+def _independent(stores: tuple[Store, ...]) -> bool:
+    """Whether no cell writes or reads an entry that another writes."""
+    gathered = {node.value for node in leaves(*(store.value for store in stores)) if node.op == "gather"}
+    return all(store.place.op == "load" and store.place.value not in gathered for store in stores)
 
 
 class _Lowering:
     """One method for each kind of block.
 
-    Blocks that touch one group alone gather in an open scope, and become a single sweep over its cells.
+    Blocks that touch one group alone, at the same times, gather in an open scope. They become one sweep over its cells.
     """
 
-    def __init__(self, circuit: Circuit, density: float) -> None:
-        self.circuit, self.sizes = circuit, dict(circuit.sizes)
+    def __init__(self, layout: Layout, density: float) -> None:
+        circuit = self.circuit = layout.circuit
+        self.layout, self.sizes = layout, dict(circuit.sizes)
         self.matrices = frozenset(
             name
             for name, connection in circuit.connections.items()
@@ -88,110 +89,142 @@ class _Lowering:
         )
         self.indices: dict[str, NDArray] = {}
         self.phases: list[Phase] = []
-        self.open: dict[str, Scope] = {}
-        self.parameters = tuple(key for key, field in circuit.fields.items() if field.scalar)
-        self.buffers = [Buffer("span", "long"), Buffer("parameters", "double")]
-        for key, field in circuit.fields.items():
-            if not np.can_cast(field.default.dtype, np.int64) and field.default.dtype.kind != "f":
-                raise UnsupportedError(f"The batch engine does not support {field.default.dtype}, in {key!r}.")
-            if not field.scalar:
-                self.buffers.append(
-                    Buffer(key, "double" if field.table else stored_type(field), field.size * field.written)
-                )
+        self.open: dict[str, tuple[Scope, Node]] = {}  # with the condition under which it runs
+        self.buffers = [Buffer("span", "int64"), Buffer("parameters", "float64")]
+        self.buffers += [layout.buffer(key) for key, field in circuit.fields.items() if not field.is_parameter]
+        if not circuit.periods:
+            self.buffers += [Buffer("ticks"), Buffer("firsts", "int64")]
+            for number, clock in enumerate(circuit.clocks):
+                if clock.times:
+                    self.indices[f"times:{number}"] = np.array(clock.times)
+                    self.buffers.append(Buffer(f"times:{number}", "float64"))
 
     def feed(self, block: Block) -> None:
-        self.phases.append(Feed(block.group, *self.spike_buffers(f"input:{block.group}")))
-        self._remember(block.group)
+        counts, cells = self._buffers(f"input:{block.group}", "counts", "cells")
+        self._add(Feed(block.events, counts, cells, self.layout.elapsed(block.clock)), block)
+        self._remember(block.events, block)
 
     def update(self, block: Block) -> None:
-        when = _every(block.every, STEP)
-        if not block.synapses:
-            self._scope(block.group, when).run(block)
-            self._close_unless_always(block.group, when)
-        elif block.synapses in self.matrices:  # a summed variable
+        if not block.statements:
+            return
+        if block.synapses in self.matrices:  # a summed variable
             self._deliver(block, Arrivals(self.circuit.connections[block.synapses].source, every_cell=True))
-        else:
+        elif block.synapses:
             (scope := self._listed(block, CELL)).run(block)
             self.sizes[block.synapses] = len(self.circuit.connections[block.synapses].pre)
-            independent = all(store.place.op == "load" for store in scope.stores)
-            self.phases.append((Sweep if independent else Walk)(block.synapses, scope.stores, when))
+            self._emit(block.synapses, scope, self.layout.due(block.clock))
+        else:
+            self._shared_scope(block, self.layout.due(block.clock)).run(block)
+            if self._others(block):
+                self._close(block.group)
 
     def probe(self, block: Block) -> None:
-        probe, name = self.circuit.probes[block.name], f"trace:{block.name}"
-        trace, group = probe.trace, block.group
-        self.buffers.append(Buffer(name, "real"))
-        place = load(name, "real", make("quotient", ELAPSED, trace.every))
-        bin_begins = _every(trace.every, ELAPSED if probe.chosen is None else STEP)
-        when = ALWAYS if trace.summed else bin_begins
-        every_one = probe.chosen is None or np.array_equal(probe.chosen, np.arange(self.circuit.sizes[group]))
-        if block.synapses or not every_one:  # those that are traced form a group of their own
+        probe, name, due = self.circuit.probes[block.name], f"trace:{block.name}", self.layout.due(block.clock)
+        trace, elapsed = probe.trace, self.layout.elapsed(block.clock)
+        if self.circuit.in_place:  # the kernel runs in chunks, which a bin may straddle
+            trace = replace(trace, every=1, summed=False)
+        self.buffers.append(Buffer(name, self.layout.dtype.name))
+        place = load(name, "real", make("quotient", elapsed, trace.every) if trace.every > 1 else elapsed)
+        bin_begins = recurring(trace.every, elapsed)
+        when = due if trace.summed else make("and", due, bin_begins)
+        every_one = probe.chosen is None or np.array_equal(probe.chosen, np.arange(self.circuit.sizes[block.group]))
+        apart = block.synapses or not every_one  # those that are traced then form a group of their own
+        if apart:
             index = CELL if probe.chosen is None else self._indices(f"{name}:chosen", probe.chosen)
-            self.open[name] = self._listed(block, index) if block.synapses else self._apart(group, own=index)
-            group, self.sizes[name] = name, probe.size
-        scope = self.open[name] if group == name else self._scope(group, when)
+            scope = self._listed(block, index) if block.synapses else self._apart(block, own=index)
+        else:
+            scope = self._shared_scope(block, when)
         value = convert(scope.run(block)["_result"], "real")
         scope.written[place] = make("add", make("select", bin_begins, 0, place), value) if trace.summed else value
-        if group == name or when is not ALWAYS:
-            self._close(group, when)
+        if apart:
+            self.sizes[name] = probe.size
+            self._emit(name, scope, when)
+        elif self._others(block):
+            self._close(block.group)
 
     def threshold(self, block: Block) -> None:
-        fires = convert(self._scope(block.group, ALWAYS).run(block)["_result"], "bool")
-        self._close(block.group, fires=fires)
-        self._remember(block.group)
-        if f"{block.group}.not_refractory" in self.circuit.fields:
-            scope = Scope(self.circuit, self.parameters)
-            scope.write(f"{block.group}.lastspike", scope.time(STEP))
-            scope.write(f"{block.group}.not_refractory", literal(False))
-            self.phases.append(React(block.group, scope.stores))
+        scope = self._shared_scope(block, self.layout.due(block.clock))
+        fires = convert(scope.run(block)["_result"], "bool")
+        del self.open[block.group]
+        self._add(Sweep(block.group, scope.stores, fires, block.events), block)
+        self._remember(block.events, block)
+        if "_set_lastspike" in block.names:
+            scope = Scope(self.layout)
+            scope.write(block.names["_set_lastspike"], scope.now(block.clock))
+            scope.write(block.names["_set_not_refractory"], literal(False))
+            self._add(React(block.group, scope.stores, block.events), block)
 
     def reset(self, block: Block) -> None:
-        self.phases.append(React(block.group, self._alone(block)))
+        (scope := self._apart(block)).run(block)
+        self._add(React(block.group, scope.stores, block.events), block)
 
     def pathway(self, block: Block) -> None:
-        arrivals = Arrivals(block.trigger, f"{block.name}:lags" if block.delay else "")
+        arrivals = Arrivals(block.events)
         if block.delay:
-            self.buffers.append(Buffer(arrivals.lags, "int"))
+            (lags,) = self._buffers(block.name, "lags")
+            arrivals = Arrivals(block.events, lags, block.ring, self.layout.step(block.clock))
+            self._remember(block.name, block)
+        if block.name in self.circuit.pending:
+            self._earlier_spikes(block)
         if block.synapses in self.matrices:
             self._deliver(block, arrivals)
             return
         starts, order = f"{block.name}:starts", f"{block.name}:order"
         if block.delay and not self.circuit.fields[block.delay].scalar:  # the route then comes with the trial
-            self.buffers += [Buffer(starts, "int"), Buffer(order, "int")]
+            self._buffers(block.name, "starts", "order")
         else:
             for name, indices in route(self.circuit, block).items():
                 self._indices(name, indices)
-        scope = self._listed(block, load(order, "int") if Buffer(order, "int") in self.buffers else CELL)
+        scope = self._listed(block, load(order, "int") if Buffer(order) in self.buffers else CELL)
         scope.run(block)
-        self.phases.append(Route(scope.stores, arrivals, starts))
+        self._add(Route(scope.stores, arrivals, starts), block)
 
-    def flush_denormals(self, group: str, smallest: float) -> None:
-        when = _every(FLUSH_STEPS, STEP)
-        scope = self._scope(group, when)
+    def record(self, block: Block) -> None:
+        tap, name = self.circuit.taps[block.name], f"recorded:{block.name}"
+        counts, cells = self._buffers(name, "counts", "cells") if tap.listed else (*self._buffers(name, "counts"), "")
+        found = self._apart(block).run(block) if tap.variables else {}
+        values = tuple((f"{name}.{each}", convert(found[f"_to_record_{each}"], "real")) for each in tap.variables)
+        self.buffers += [Buffer(buffer, self.layout.dtype.name) for buffer, _ in values]
+        self._add(Record(tap.events, counts, cells, self.layout.elapsed(block.clock), values), block)
+
+    def pause(self, block: Block) -> None:
+        for group in list(self.open):
+            self._close(group)
+        self._add(Pause(block.name), block)
+
+    def flush_denormals(self, group: str) -> None:
+        self._close(group)
+        scope = Scope(self.layout)
         for key, field in self.circuit.fields.items():
-            if field.owner == group and field.written and stored_type(field) == "real":
-                value = scope.read(Reference(key, "own"))
-                scope.write(key, make("select", make("lt", make("fabs", value), smallest), 0, value))
-        self._close(group, when)
+            if field.owner == group and field.is_state and not field.scalar and self.layout.held_type(field) == "real":
+                smallest = float(np.finfo(self.layout.storage(field)).tiny) * FLUSH_MARGIN
+                value = scope.read(own := Reference(key, "own"))
+                scope.write(own, make("select", make("lt", make("fabs", value), smallest), 0, value))
+        self._emit(group, scope, make("and", self.layout.due(0), recurring(FLUSH_STEPS, self.layout.step(0))))
 
-    def spike_buffers(self, name: str) -> tuple[str, str]:
-        self.buffers += [Buffer(f"{name}:counts", "int"), Buffer(f"{name}:cells", "int")]
-        return f"{name}:counts", f"{name}:cells"
+    def _earlier_spikes(self, block: Block) -> None:
+        """Those that were in Brian2's queue arrive ahead of any that this kernel has sent."""
+        starts, synapses = self._buffers(f"pending:{block.name}", "starts", "synapses")
+        self.buffers.append(Buffer(span := f"pending:{block.name}:span", "int64"))
+        origin, length = (leaf("item", "long", Level.TRIAL, (span, index)) for index in range(2))
+        since = make("sub", self.layout.step(block.clock), origin)
+        rows = [convert(FUNCTIONS["clip"](make("add", since, ahead), literal(0), length), "int") for ahead in (0, 1)]
+        (scope := self._listed(block, load(synapses, "int"))).run(block)
+        self._add(Walk(scope.stores, *(entry(starts, "int", row) for row in rows)), block)
 
-    def _remember(self, group: str) -> None:
-        if any(block.delay and block.trigger == group for block in self.circuit.blocks):
-            self.buffers += [Buffer(f"recent:{group}:{name}", "int") for name in ("mask", "counts", "cells")]
-            self.phases.append(Remember(group))
+    def _remember(self, ring: str, block: Block) -> None:
+        if any(other.ring == ring for other in self.circuit.blocks):
+            self._buffers(f"recent:{ring}", "mask", "counts", "cells")
+            self._add(Remember(block.events, ring, self.layout.step(block.clock)), block)
 
     def _deliver(self, block: Block, arrivals: Arrivals) -> None:
-        self._close(arrivals.group)
-        stores, pairs = self._alone(block), self.circuit.pairs(block.synapses)
+        (scope := self._apart(block)).run(block)
+        stores, pairs = scope.stores, self.circuit.pairs(block.synapses)
         if len(self.circuit.connections[block.synapses].pre) < pairs:
-            self._indices(
-                f"connected:{block.synapses}", np.bincount(self.circuit.slots(block.synapses), minlength=pairs)
-            )
-            connected = load(f"connected:{block.synapses}", "int", SOURCE)
-            stores = tuple(Store(s.place, make("select", connected, s.value, s.place)) for s in stores)
-        self.phases.append(Deliver(block.group, stores, arrivals))
+            name = f"connected:{block.synapses}"
+            self._indices(name, np.bincount(self.circuit.slots(block.synapses), minlength=pairs))
+            stores = tuple(Store(s.place, make("select", load(name, "int", SOURCE), s.value, s.place)) for s in stores)
+        self._add(Deliver(block.group, stores, arrivals), block)
 
     def _listed(self, block: Block, synapse: Node) -> Scope:
         """The scope of the synapse with this index."""
@@ -199,34 +232,47 @@ class _Lowering:
         for side, cells in (("source", connection.pre), ("own", connection.post)):
             self._indices(f"{block.synapses}:{side}", cells)
             ends[side] = entry(f"{block.synapses}:{side}", "int", synapse)
-        self._close(connection.source)
-        return self._apart(block.group, synapse=synapse, **ends)
+        return self._apart(block, synapse=synapse, **ends)
+
+    def _add(self, phase: Phase, block: Block) -> None:
+        self.phases.append(replace(phase, when=self.layout.due(block.clock)))
+
+    def _buffers(self, prefix: str, *names: str) -> list[str]:
+        self.buffers += [Buffer(f"{prefix}:{name}") for name in names]
+        return [f"{prefix}:{name}" for name in names]
 
     def _indices(self, name: str, values: NDArray) -> Node:
         self.indices[name] = values.astype(np.int32, copy=False)
-        self.buffers.append(Buffer(name, "int"))
+        self.buffers.append(Buffer(name))
         return load(name, "int")
 
-    def _alone(self, block: Block) -> tuple[Store, ...]:
-        scope = self._apart(block.group)
-        scope.run(block)
-        return scope.stores
+    def _others(self, block: Block) -> set[str]:
+        """The groups whose changing variables the block uses at other cells than the one that it runs for."""
+        others = set()
+        for name in block.names.values():
+            if isinstance(name, Reference):
+                fields = [self.circuit.fields[key] for key in (name.field, name.through) if key]
+                own = name.side == "own" and not name.through and fields[0].owner == block.group
+                others |= {field.owner for field in fields if field.written and not own}
+        return others
 
-    def _apart(self, group: str, **indices: Node) -> Scope:
-        """A new scope, which sees all that the group has done so far."""
-        self._close(group)
-        return Scope(self.circuit, self.parameters, **indices)
-
-    def _scope(self, group: str, when: Node) -> Scope:
-        if when is not ALWAYS:
+    def _apart(self, block: Block, **indices: Node) -> Scope:
+        """A new scope, which sees all that has been done so far to what the block uses."""
+        for group in (block.group, *sorted(self._others(block))):
             self._close(group)
-        return self.open.setdefault(group, Scope(self.circuit, self.parameters))
+        return Scope(self.layout, **indices)
 
-    def _close_unless_always(self, group: str, when: Node) -> None:
-        if when is not ALWAYS:
-            self._close(group, when)
+    def _shared_scope(self, block: Block, when: Node) -> Scope:
+        """The group's open scope, if the block can join it."""
+        if block.group not in self.open or self.open[block.group][1] is not when or self._others(block):
+            self.open[block.group] = self._apart(block), when
+        return self.open[block.group][0]
 
-    def _close(self, group: str, when: Node = ALWAYS, fires: Node | None = None) -> None:
-        scope = self.open.pop(group, None)
-        if scope is not None and (scope.stores or fires):
-            self.phases.append(Sweep(group, scope.stores, when, fires))
+    def _close(self, group: str) -> None:
+        if group in self.open:
+            self._emit(group, *self.open.pop(group))
+
+    def _emit(self, group: str, scope: Scope, when: Node) -> None:
+        if stores := scope.stores:
+            whole = Walk(stores, literal(0), literal(self.sizes[group]), when=when)
+            self.phases.append(Sweep(group, stores, when=when) if _independent(stores) else whole)

@@ -1,6 +1,7 @@
 """What one trial does in each step, in a form that knows no target.
 
-A kernel is handed one address for each buffer. The phases run in order, each finishing before the next.
+A kernel is handed one address for each buffer. The phases run in order, each if its `when` holds, and each
+finishing before the next.
 Within a phase the cells are independent, and all of a cell's stores take the values from before any of them.
 `Walk` and `Route` take one synapse at a time, so each sees what those before it have stored.
 """
@@ -8,14 +9,15 @@ Within a phase the cells are independent, and all of a cell's stores take the va
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field
+from functools import cached_property
 
 from numpy.typing import NDArray
 
-from gabalab.backends.engine.nodes import ELAPSED, Level, Node, convert, leaf, leaves, make
+from gabalab.backends.engine.nodes import ELAPSED, Level, Node, convert, leaf, leaves, literal, make
 
 __all__ = [
+    "ALWAYS",
     "CAPACITY",
     "KEY",
     "SLACK",
@@ -25,6 +27,7 @@ __all__ = [
     "Buffer",
     "Deliver",
     "Feed",
+    "Pause",
     "Phase",
     "Program",
     "React",
@@ -44,60 +47,79 @@ STEP = make("add", FIRST_STEP, ELAPSED)
 # Buffers of spikes' cells have this many entries beyond their end, so that a target may move whole blocks.
 SLACK = 16
 
+ALWAYS = literal(True)
+
 
 @dataclass(frozen=True)
 class Buffer:
-    """A flat array of integers of 32 or 64 bits, doubles, or reals in the working precision.
+    """A flat array of one of NumPy's types.
 
     `state` is the number of cells, for a variable that the program writes: a target may keep those nearby.
     """
 
     name: str
-    type: Literal["int", "long", "double", "real"]
+    dtype: str = "int32"
     state: int = 0
 
 
 @dataclass(frozen=True)
 class Store:
-    """Write `value` where `place` reads. That is a `load`, or in a `Walk` or `Route` a `gather` too."""
+    """Write `value` where `place` reads. That is a `load`, or a `gather` too where cells are taken one at a time."""
 
     place: Node
     value: Node
 
 
+@dataclass(frozen=True, kw_only=True)
+class Phase:
+    when: Node = ALWAYS
+
+    @property
+    def computed(self) -> list[Node]:
+        """What it works out for each cell."""
+        return [node for store in getattr(self, "stores", ()) for node in (store.value, *store.place.args)]
+
+
 @dataclass(frozen=True)
-class Sweep:
-    """If `when` holds, run the stores for every cell. The cells where `fires` holds are the step's spikes."""
+class Sweep(Phase):
+    """Run the stores for every cell. The cells where `fires` holds have these `events`, until it next runs."""
 
     group: str
     stores: tuple[Store, ...]
-    when: Node
     fires: Node | None = None
+    events: str = ""
+
+    @property
+    def computed(self) -> list[Node]:
+        return super().computed + ([self.fires] if self.fires else [])
 
 
 @dataclass(frozen=True)
-class React:
-    """Run the stores for each cell that fired in this step."""
+class React(Phase):
+    """Run the stores for each cell of the group that has these events."""
 
     group: str
     stores: tuple[Store, ...]
+    events: str
 
 
 @dataclass(frozen=True)
 class Arrivals:
-    """The spikes of `group` that arrive in this step, in ascending order; with `every_cell`, all its cells.
+    """The `events` that arrive in this step, in ascending order; with `every_cell`, all cells of that group.
 
-    The buffer `lags`, if one is named, holds a count and then that many ages, in steps. The spikes are then
-    those of each age in turn, from the group's ring.
+    The buffer `lags`, if one is named, holds a count and then that many ages, in steps. The events are then
+    those of each age in turn, from the `ring`, whose clock is at `step`.
     """
 
-    group: str
+    events: str
     lags: str = ""
+    ring: str = ""
+    step: Node = STEP
     every_cell: bool = False
 
 
 @dataclass(frozen=True)
-class Deliver:
+class Deliver(Phase):
     """For every cell, run the stores once for each arrival."""
 
     group: str
@@ -106,7 +128,7 @@ class Deliver:
 
 
 @dataclass(frozen=True)
-class Route:
+class Route(Phase):
     """For an arrival from cell c at the k-th of n lags, run the stores from `starts[c * n + k]` up to the next start.
 
     The index `cell` runs over that range.
@@ -118,62 +140,89 @@ class Route:
 
 
 @dataclass(frozen=True)
-class Walk:
-    """If `when` holds, run the stores for each of the synapses `group` in turn."""
+class Walk(Phase):
+    """Run the stores for each index in turn, from `start` up to `stop`."""
 
-    group: str
     stores: tuple[Store, ...]
-    when: Node
+    start: Node
+    stop: Node
 
 
 @dataclass(frozen=True)
-class Remember:
-    """Copy the step's spikes to the slot `step & mask` of the group's ring, whose slots have SLACK to spare.
+class Remember(Phase):
+    """Copy the events to the slot `step & mask` of a ring, whose slots have SLACK to spare.
 
-    The ring is the buffers "recent:GROUP:mask", "recent:GROUP:counts" and "recent:GROUP:cells".
+    The ring is the buffers "recent:RING:mask", "recent:RING:counts" and "recent:RING:cells".
     """
 
-    group: str
+    events: str
+    ring: str
+    step: Node
 
 
 @dataclass(frozen=True)
-class Feed:
-    """Take the step's spikes from the buffers `counts`, one entry a step, and `cells`, one a spike."""
+class Feed(Phase):
+    """Take the events from the buffers `counts`, at the entry `row`, and `cells`, which has one entry for each."""
 
-    group: str
+    events: str
     counts: str
     cells: str
+    row: Node
 
 
 @dataclass(frozen=True)
-class Record:
-    """Append the step's spikes to `counts`, and to `cells` unless that would pass CAPACITY."""
+class Record(Phase):
+    """Put the number of events in `counts`, at the entry `row`.
 
-    group: str
+    Unless that would pass CAPACITY, append their cells to `cells`, if it is named, and each value to its buffer.
+    """
+
+    events: str
     counts: str
     cells: str
+    row: Node
+    values: tuple[tuple[str, Node], ...] = ()
+
+    @property
+    def computed(self) -> list[Node]:
+        return [value for _, value in self.values]
 
 
-Phase = Sweep | React | Deliver | Route | Walk | Remember | Feed | Record
+@dataclass(frozen=True)
+class Pause(Phase):
+    """Return from the kernel. The next call goes on from here, and reads every buffer afresh."""
+
+    name: str
 
 
 @dataclass(frozen=True)
 class Program:
-    """`parameters` names the fields in the buffer of that name, and `sizes` the cells in each group.
+    """Programs are equal if they have the same kernel.
 
-    Whatever else a phase runs over counts as a group. `indices` holds the buffers that the wiring decides,
-    and `matrices` names the synapses whose variables are laid out as sources x targets.
+    Attributes
+    ----------
+    groups, event_kinds : the name and the number of cells of each. Whatever a phase runs over counts as a group.
+    in_place : whether the buffers are Brian2's arrays, which have no SLACK
+    indices : the buffers that the wiring decides
+    matrices : the synapses whose variables are laid out as sources x targets
     """
 
     buffers: tuple[Buffer, ...]
-    parameters: tuple[str, ...]
-    sizes: dict[str, int]
     phases: tuple[Phase, ...]
-    indices: Mapping[str, NDArray]
+    groups: tuple[tuple[str, int], ...]
+    event_kinds: tuple[tuple[str, int], ...]
+    in_place: bool
+    indices: Mapping[str, NDArray] = field(compare=False)
     matrices: frozenset[str]
+
+    @cached_property
+    def sizes(self) -> dict[str, int]:
+        return dict(self.groups)
+
+    @cached_property
+    def events(self) -> dict[str, int]:
+        return dict(self.event_kinds)
 
     def reads(self, op: str) -> set[str]:
         """The buffers that the phases read by "load" or by "gather"."""
-        values = [store.value for phase in self.phases for store in getattr(phase, "stores", ())]
-        values += [phase.fires for phase in self.phases if isinstance(phase, Sweep) and phase.fires]
-        return {node.value for node in leaves(*values) if node.op == op}
+        return {node.value for node in leaves(*(n for phase in self.phases for n in phase.computed)) if node.op == op}

@@ -7,9 +7,9 @@ import math
 from functools import partial, reduce
 
 from gabalab.backends.engine.functions import FUNCTIONS
-from gabalab.backends.engine.nodes import Node, literal, make
+from gabalab.backends.engine.nodes import Node, convert, literal, make
 
-__all__ = ["Bits", "binomial", "normal", "threefry", "uniform"]
+__all__ = ["Bits", "binomial", "normal", "poisson", "threefry", "uniform"]
 
 Bits = tuple[Node, Node]
 
@@ -65,3 +65,8 @@ def binomial(bits: Bits, tries: int, chance: Node) -> Node:
     expected = make("mul", tries, rare)
     spread = make("mul", make("sqrt", make("mul", expected, common)), normal(bits))
     return make("select", make("lt", FEW, expected), make("add", make("mul", tries, chance), spread), exact)
+
+
+def poisson(bits: Bits, mean: Node) -> Node:
+    """A search for the count needs a loop, so the operation is the printer's. It takes one uniform number."""
+    return convert(make("poisson", mean, uniform(bits[0])), "int")

@@ -8,17 +8,18 @@ from __future__ import annotations
 
 import zlib
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gabalab.backends.circuit import Block, Circuit
+from gabalab.backends.circuit import Block, Circuit, Pending, runs
 from gabalab.backends.engine.program import SLACK
 from gabalab.backends.simulator import Batch
 from gabalab.errors import InputError
 from gabalab.spikes import Spikes
 
-__all__ = ["Delays", "route"]
+__all__ = ["Delays", "pending_buffers", "route"]
 
 MOST_ENTRIES = 2**28  # firing cells x steps of delay
 
@@ -35,7 +36,7 @@ def route(circuit: Circuit, block: Block, steps: NDArray[np.int32] | None = None
         lags = np.flatnonzero(np.bincount(steps))[::-1] if len(steps) else np.zeros(1, int)
         distinct, buffers["lags"] = len(lags), np.concatenate([[len(lags)], lags])
         keys = keys * distinct + np.searchsorted(-lags, -steps)
-    counts = np.bincount(keys, minlength=circuit.sizes[block.trigger] * distinct)
+    counts = np.bincount(keys, minlength=circuit.events[block.events] * distinct)
     buffers["starts"] = np.concatenate([[0], np.cumsum(counts)])
     if steps is not None or (np.diff(keys) < 0).any():
         buffers["order"] = np.argsort(keys, kind="stable")
@@ -48,55 +49,102 @@ class Delays:
     def __init__(self, circuit: Circuit) -> None:
         self.circuit = circuit
         self.blocks = [block for block in circuit.blocks if block.delay]
+        self.rings = {block.ring: block for block in self.blocks}  # with one of the pathways that look into each
         self.usual = {block.name: self._routes(block, {}) for block in self.blocks}
-        self.hashes = {block.name: self._hash(block, {}) for block in self.blocks}
 
     def ring_bytes(self, batch: Batch) -> int:
         """For one trial."""
-        return sum(4 * _slots(depths) * (self.circuit.sizes[g] + SLACK) for g, depths in self._depths(batch).items())
+        return sum(
+            4 * _slots(depths) * (self._size(ring) + SLACK)
+            for ring, depths in self._depths(batch.values, len(batch)).items()
+        )
+
+    def empty(self) -> dict[str, NDArray]:
+        """The buffers of one trial with the network's own delays, and no spike in flight."""
+        arrays = {name: buffer for routes in self.usual.values() for name, buffer in routes.items()}
+        for ring, depths in self._depths({}, 1).items():
+            arrays |= self._ring(ring, depths)
+        return arrays
 
     def arrays(self, batch: Batch) -> dict[str, NDArray]:
         arrays: dict[str, NDArray] = {}
+        for name, pending in self.circuit.pending.items():
+            arrays |= pending_buffers(name, pending)
         for block in self.blocks:
             arrays |= self._routes(block, batch.values) if block.delay in batch.values else self.usual[block.name]
-        for group, depths in self._depths(batch).items():
-            slots = _slots(depths)
-            counts = np.zeros((len(batch), slots), np.int32)
-            cells = np.empty((len(batch), slots, self.circuit.sizes[group] + SLACK), np.int32)
-            if (earlier := batch.in_flight.get(group)) is not None:
+        for ring, depths in self._depths(batch.values, len(batch)).items():
+            arrays |= self._ring(ring, depths)
+            slots, counts, cells = _slots(depths), arrays[f"recent:{ring}:counts"], arrays[f"recent:{ring}:cells"]
+            if (earlier := batch.in_flight.get(ring)) is not None:
                 # Looking back by other delays would lose some of these spikes, and repeat others.
-                if earlier.totals[batch.delays_hash[group] != self._hashes(group, batch)].any():
+                if earlier.totals[batch.delays_hash[ring] != self._hashes(ring, batch)].any():
                     raise InputError(
-                        f"The delays from {group!r} differ from those that its spikes in flight were sent with. "
-                        f"Keep the delays, or discard those spikes by leaving {group}.in_flight out of the state."
+                        f"The delays from {ring!r} differ from those that its spikes in flight were sent with. "
+                        f"Keep the delays, or discard those spikes by leaving {ring}.in_flight out of the state."
                     )
                 earlier = earlier.window(0, slots - 1)
-                places = _places(batch.first_step, earlier.counts.shape[1], slots)
+                places = _places(batch.firsts[:, self.rings[ring].clock], earlier.counts.shape[1], slots)
                 counts[places] = earlier.counts
                 cells[_entries(places, earlier.counts)] = earlier.cells
-            buffers = {"mask": np.array([[slots - 1]], np.int32), "counts": counts, "cells": cells}
-            arrays |= {f"recent:{group}:{name}": buffer for name, buffer in buffers.items()}
         return arrays
 
     def in_flight(self, batch: Batch, arrays: Mapping[str, NDArray]) -> dict[str, Spikes | NDArray]:
         """After a run, the spikes that are no older than their trial's longest delay, by age."""
         state: dict[str, Spikes | NDArray] = {}
-        for group, depths in self._depths(batch).items():
-            ages = max(int(depths.max()), 1)
-            places = _places(batch.first_step + batch.steps, ages, _slots(depths))
-            counts = arrays[f"recent:{group}:counts"][places] * (np.arange(ages) < depths[:, None])
-            cells = arrays[f"recent:{group}:cells"][_entries(places, counts)]
-            state[f"{group}.in_flight"] = Spikes(counts, cells, self.circuit.sizes[group])
-            state[f"{group}.delays_hash"] = self._hashes(group, batch)[:, None]
+        for ring, depths in self._depths(batch.values, len(batch)).items():
+            state[f"{ring}.in_flight"] = self._recent(ring, depths, batch.ends[:, self.rings[ring].clock], arrays)
+            state[f"{ring}.delays_hash"] = self._hashes(ring, batch)[:, None]
         return state
 
-    def _hashes(self, group: str, batch: Batch) -> NDArray[np.int64]:
-        """For each trial, of the steps by which every pathway delays the group's spikes."""
+    def queue(self, block: Block, now: int, arrays: Mapping[str, NDArray]) -> list[list[int]]:
+        """Of one trial, the synapses that the pathway's spikes will reach in the step `now` and in each after it."""
+        lags, starts = arrays[f"{block.name}:lags"].ravel()[1:], arrays[f"{block.name}:starts"].ravel()
+        order = arrays.get(f"{block.name}:order")
+        slots: list[list[int]] = [[] for _ in range(lags[0] + 1)]
+        recent = self._recent(block.ring, lags[:1], np.array([now]), arrays)
+        ends = np.cumsum(recent.counts[0])
+        for age in np.flatnonzero(recent.counts[0])[::-1].tolist():  # the oldest were queued first
+            cells = recent.cells[ends[age] - recent.counts[0, age] : ends[age]].astype(np.int64)
+            ranks = np.flatnonzero(lags > age)
+            rows = np.add.outer(ranks, cells * len(lags))
+            lengths = starts[rows + 1] - starts[rows]
+            reached = runs(starts[rows].ravel(), lengths.ravel())
+            reached = (reached if order is None else order.ravel()[reached]).tolist()
+            edges = [0, *np.cumsum(lengths.sum(axis=1)).tolist()]
+            for lag, first, end in zip(lags[ranks].tolist(), edges, edges[1:], strict=False):
+                slots[lag - age - 1] += reached[first:end]
+        return slots
+
+    def _ring(self, ring: str, depths: NDArray[np.int32]) -> dict[str, NDArray]:
+        slots = _slots(depths)
+        return {
+            f"recent:{ring}:mask": np.array([[slots - 1]], np.int32),
+            f"recent:{ring}:counts": np.zeros((len(depths), slots), np.int32),
+            f"recent:{ring}:cells": np.empty((len(depths), slots, self._size(ring) + SLACK), np.int32),
+        }
+
+    def _size(self, ring: str) -> int:
+        return self.circuit.events[self.rings[ring].events]
+
+    def _recent(self, ring: str, depths: NDArray, now: NDArray, arrays: Mapping[str, NDArray]) -> Spikes:
+        ages = max(int(depths.max()), 1)
+        places = _places(now, ages, _slots(depths))
+        counts = arrays[f"recent:{ring}:counts"][places] * (np.arange(ages) < depths[:, None])
+        return Spikes(counts, arrays[f"recent:{ring}:cells"][_entries(places, counts)], self._size(ring))
+
+    def _hashes(self, ring: str, batch: Batch) -> NDArray[np.int64]:
+        """For each trial, of the steps by which every pathway delays the ring's spikes."""
         hashes = np.zeros(len(batch), np.int64)
         for block in self.blocks:
-            if block.trigger == group:
-                hashes += self._hash(block, batch.values) if block.delay in batch.values else self.hashes[block.name]
+            if block.ring == ring:
+                hashes += (
+                    self._hash(block, batch.values) if block.delay in batch.values else self._usual_hashes[block.name]
+                )
         return hashes
+
+    @cached_property
+    def _usual_hashes(self) -> dict[str, list[int]]:
+        return {block.name: self._hash(block, {}) for block in self.blocks}
 
     def _hash(self, block: Block, values: Mapping[str, NDArray]) -> list[int]:
         return [zlib.crc32(block.delay.encode() + row.tobytes()) for row in self._lags(block, values)]
@@ -106,9 +154,10 @@ class Delays:
 
     def _steps(self, block: Block, seconds: NDArray) -> NDArray[np.int32]:
         """Rounded to the nearest step, as in Brian2."""
-        steps, most = seconds / self.circuit.dt + 0.5, MOST_ENTRIES // (self.circuit.sizes[block.trigger] + SLACK)
+        dt, most = self.circuit.clocks[block.clock].dt, MOST_ENTRIES // (self._size(block.ring) + SLACK)
+        steps = seconds.astype(float, copy=False) / dt + 0.5
         if not ((seconds >= 0) & (steps < most + 1)).all():
-            raise InputError(f"{block.delay} must be from 0 to {most:,} steps ({most * self.circuit.dt:.4g} s).")
+            raise InputError(f"{block.delay} must be from 0 to {most:,} steps ({most * dt:.4g} s).")
         return steps.astype(np.int32)
 
     def _routes(self, block: Block, values: Mapping[str, NDArray]) -> dict[str, NDArray]:
@@ -118,16 +167,22 @@ class Delays:
         routes = [route(self.circuit, block, row) for row in steps]
         return {name: _stacked([buffers[name] for buffers in routes]) for name in routes[0]}
 
-    def _depths(self, batch: Batch) -> dict[str, NDArray[np.int32]]:
-        """For each group, each trial's longest delay in steps."""
+    def _depths(self, values: Mapping[str, NDArray], trials: int) -> dict[str, NDArray[np.int32]]:
+        """For each ring, each trial's longest delay in steps."""
         depths: dict[str, NDArray[np.int32]] = {}
         for block in self.blocks:
-            if block.delay in batch.values:
-                longest = self._steps(block, batch.values[block.delay].max(axis=1, initial=0))
+            if block.delay in values:
+                longest = self._steps(block, values[block.delay].max(axis=1, initial=0))
             else:
                 longest = self.usual[block.name][f"{block.name}:lags"][:, 1]
-            depths[block.trigger] = np.maximum(depths.get(block.trigger, np.zeros(len(batch), np.int32)), longest)
+            depths[block.ring] = np.maximum(depths.get(block.ring, np.zeros(trials, np.int32)), longest)
         return depths
+
+
+def pending_buffers(pathway: str, pending: Pending) -> dict[str, NDArray]:
+    span = np.array([pending.origin, len(pending.starts) - 1], np.int64)
+    buffers = {"span": span, "starts": pending.starts, "synapses": pending.synapses}
+    return {f"pending:{pathway}:{name}": buffer[None] for name, buffer in buffers.items()}
 
 
 def _stacked(rows: Sequence[NDArray]) -> NDArray:
@@ -140,7 +195,7 @@ def _slots(depths: NDArray[np.int32]) -> int:
     return 1 << int(depths.max()).bit_length()
 
 
-def _places(now: NDArray[np.int32], ages: int, slots: int) -> tuple[NDArray, ...]:
+def _places(now: NDArray[np.integer], ages: int, slots: int) -> tuple[NDArray, ...]:
     """The trial and slot of the steps before `now`, latest first."""
     return tuple(np.broadcast_arrays(np.arange(len(now))[:, None], (now[:, None] - 1 - np.arange(ages)) % slots))
 
@@ -148,5 +203,4 @@ def _places(now: NDArray[np.int32], ages: int, slots: int) -> tuple[NDArray, ...
 def _entries(places: tuple[NDArray, ...], counts: NDArray) -> tuple[NDArray, ...]:
     """The trial, slot and rank of each spike, given their number in each place."""
     counts = counts.ravel()
-    ranks = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
-    return (*(np.repeat(index.ravel(), counts) for index in places), ranks)
+    return (*(np.repeat(index.ravel(), counts) for index in places), runs(np.zeros_like(counts), counts))

@@ -54,7 +54,7 @@ class StandaloneSimulator(Simulator):
                 steps = int(batch.steps[trials[0]])
                 execution.command("run", "-", batch.first_step[trials[0]], steps, len(trials))
                 outcomes.append(self._read(execution, batch, trials))
-        outcome = join(outcomes, batch.steps)
+        outcome = join(outcomes, len(batch))
         if self.replicas == 1:
             return outcome
         place = np.argsort(np.concatenate(rounds))

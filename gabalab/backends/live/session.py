@@ -1,0 +1,162 @@
+"""Run a circuit on Brian2's own arrays, and hand over to Python wherever the schedule has some."""
+
+from __future__ import annotations
+
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from brian2 import EventMonitor, Network, PopulationRateMonitor, StateMonitor
+from numpy.typing import NDArray
+
+from gabalab.backends import brian
+from gabalab.backends.circuit import Circuit, Source
+from gabalab.backends.engine.jit import compile_program
+from gabalab.backends.engine.layout import Layout
+from gabalab.backends.engine.llvm import columns, cursors
+from gabalab.backends.engine.lowering import lower
+from gabalab.backends.engine.program import Pause
+from gabalab.backends.engine.routes import Delays
+from gabalab.backends.live.chunk import Chunk, bytes_a_round
+from gabalab.backends.live.monitors import Filling
+from gabalab.backends.reading.reader import clock_numbers
+from gabalab.errors import InputError
+
+__all__ = ["Run", "Session"]
+
+CHUNK_SECONDS = 0.05  # so that reports and Ctrl-C are prompt
+CHUNK_BYTES = 2**25
+FIRST_UPDATES = 10**6  # of one cell for one step, before anything has been timed
+
+
+class Session:
+    """A compiled circuit. It does not keep its network's objects alive."""
+
+    def __init__(self, circuit: Circuit) -> None:
+        self.circuit, self.layout = circuit, Layout(circuit, np.dtype(np.float64))
+        self.program, self.delays = lower(self.layout, density=1), Delays(circuit)
+        self.kernel = compile_program(self.program, self.layout.dtype)
+        self.columns = {buffer.name: column for column, buffer in enumerate(columns(self.program))}
+        self.cursors = len(cursors(self.program))
+        self.pauses = [phase.name for phase in self.program.phases if isinstance(phase, Pause)]
+        self.most_rounds = max(1, int(CHUNK_BYTES / bytes_a_round(circuit)))
+        self.rounds = 100 if self.pauses else max(1, FIRST_UPDATES // (1 + sum(self.program.sizes.values())))
+
+    def rebind(self) -> bool:
+        """Find Brian2's arrays again. False if one has another size now."""
+        for field in self.circuit.fields.values():
+            if field.variable is not None:
+                if (values := field.variable.get_value()).size != field.size:
+                    return False
+                field.default = values.reshape(-1)
+        return True
+
+
+class Run:
+    """One run of a session, from the step `firsts` of each clock up to its `ends`.
+
+    `arrays` holds the buffers of the delays, and `key` decides the random numbers.
+    """
+
+    def __init__(
+        self,
+        session: Session,
+        network: Network,
+        objects: Sequence[Any],
+        span: tuple[list[int], list[int]],
+        inputs: Mapping[str, Source],
+        arrays: Mapping[str, NDArray],
+        key: Sequence[int],
+    ) -> None:
+        circuit = session.circuit
+        self.session, self.network, self.objects, self.inputs = session, network, objects, inputs
+        self.now, self.ends = span
+        self.seconds: dict[str, float] = defaultdict(float)  # spent on each object before which the kernel pauses
+        self.numbers, _ = clock_numbers(objects)
+        self.dials = [(brian.array(c, "timestep"), brian.array(c, "t"), number) for c, number in self.numbers.items()]
+        self.places = {item.name: place for place, item in enumerate(objects)}
+        self.monitors = [item for item in objects if _is_filled(item, circuit)]
+        self.synapses = [(item, len(item)) for item in objects if item.name in circuit.connections]
+
+        self.span = np.array([0, 0, 2**31 - 1, *key], np.int64)
+        self.progress = np.zeros(2 + session.cursors, np.int64)
+        scalars = [circuit.fields[name] for name in session.layout.parameters]
+        self.parameters = np.array([field.default[0] for field in scalars], float)
+        self.shared = [(place, field.default) for place, field in enumerate(scalars) if field.variable is not None]
+        self.table = np.zeros(len(session.columns), np.int64)
+        self._bind({name: field.default for name, field in circuit.fields.items()})
+        self._bind({**session.program.indices, **arrays})
+        self._bind({"span": self.span, "progress": self.progress, "parameters": self.parameters})
+
+    def chunks(self) -> Iterator[Chunk]:
+        """Go on until the end, or until the network is stopped. After each chunk all is as Brian2 would leave it."""
+        session = self.session
+        while any(now < end for now, end in zip(self.now, self.ends, strict=True)) and not brian.stopped(self.network):
+            began, rounds = time.perf_counter(), min(session.rounds, session.most_rounds)
+            chunk = Chunk(session.circuit, self.inputs, self.now, self.ends, rounds)
+            if not chunk.rounds:
+                return
+            self._run(chunk)
+            pace = chunk.rounds / (time.perf_counter() - began)
+            session.rounds = max(1, min(int(pace * CHUNK_SECONDS), 8 * rounds))
+            yield chunk
+
+    def time(self) -> float:
+        """Of the next round."""
+        return min(float(t[0]) for _, t, _ in self.dials)
+
+    def _run(self, chunk: Chunk) -> None:
+        session, progress, table = self.session, self.progress, self.table.ctypes.data
+        self._bind(chunk.arrays)
+        self.span[:2], progress[:] = (chunk.firsts[0], chunk.rounds), 0
+        fillings = [Filling(item, self.places[item.name], self.numbers[item.clock], chunk) for item in self.monitors]
+        try:
+            while True:
+                for place, value in self.shared:
+                    self.parameters[place] = value[0]
+                began = time.perf_counter()
+                session.kernel.run(table, 1)
+                if not progress[1]:
+                    return
+                name = session.pauses[progress[1] - 1]
+                if name in session.circuit.in_python:
+                    self._hand_over(name, chunk, fillings)
+                self.seconds[name] += time.perf_counter() - began
+        finally:  # also after an error in Python, or a second Ctrl-C
+            self._show(chunk, fillings, self.places[session.pauses[progress[1] - 1]] if progress[1] else 0)
+
+    def _hand_over(self, name: str, chunk: Chunk, fillings: list[Filling]) -> None:
+        """Run an object in Python. Brian2's own code for one looks at no monitor."""
+        place, is_users = self.places[name], not self.session.circuit.in_python[name]
+        self._show(chunk, fillings if is_users else [], place)
+        self.objects[place].run()
+        if brian.stopped(self.network):
+            self.span[1] = self.progress[0] + 1
+        for synapses, count in self.synapses if is_users else ():
+            if len(synapses) != count:  # their memory has moved
+                raise InputError(f"{name!r} changed the number of synapses in {synapses.name!r}. Do that between runs.")
+
+    def _show(self, chunk: Chunk, fillings: list[Filling], place: int) -> None:
+        """Set the clocks and fill the monitors, for a kernel that stands before this place in the schedule."""
+        rounds, clocks = int(self.progress[0]), chunk.circuit.clocks
+        ticks = chunk.ticks(rounds)
+        self.now = [first + tick for first, tick in zip(chunk.firsts, ticks, strict=True)]
+        for step, t, number in self.dials:
+            step[0], t[0] = self.now[number], clocks[number].time_of(self.now[number])
+        self.network.t_ = self.time()
+        for filling in fillings:
+            filling.up_to((chunk.ticks(rounds + 1) if filling.place < place else ticks)[filling.clock])
+
+    def _bind(self, arrays: Mapping[str, NDArray]) -> None:
+        """Whoever passes the arrays keeps them alive."""
+        columns = self.session.columns
+        for name, array in arrays.items():
+            if name in columns:
+                self.table[columns[name]] = array.__array_interface__["data"][0]
+
+
+def _is_filled(item: Any, circuit: Circuit) -> bool:
+    compiled = item.active and item.name not in circuit.in_python
+    return compiled and isinstance(item, EventMonitor | PopulationRateMonitor | StateMonitor)

@@ -1,0 +1,218 @@
+"""The engine as a Brian2 device. Importing this module registers it.
+
+    import gabalab.device
+    set_device("gabalab")
+
+`set_device("gabalab", strict=True)` refuses what the engine cannot compile. Otherwise Brian2 runs that part itself.
+"""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NoReturn
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from brian2 import (
+    Group,
+    MagicNetwork,
+    Network,
+    Quantity,
+    all_devices,
+    check_units,
+    get_local_namespace,
+    get_logger,
+    second,
+)
+from brian2.core.network import TextReport
+
+from gabalab.backends import brian
+from gabalab.backends.live.queues import Flights
+from gabalab.backends.live.reuse import Snapshot
+from gabalab.backends.live.session import Run, Session
+from gabalab.backends.reading.reader import check_methods, clock_numbers, generated, read_in_place
+from gabalab.errors import GabalabError, UnsupportedError
+
+__all__ = ["GabalabDevice", "gabalab_device"]
+
+logger = get_logger("brian2.devices.gabalab")  # under Brian2's, so that its settings for messages apply
+
+Report = Callable[[Quantity, float, Quantity, Quantity], None]
+
+
+@dataclass(frozen=True)
+class _Compiled:
+    session: Session
+    snapshot: Snapshot
+    flights: Flights
+
+
+@dataclass(frozen=True)
+class _Noise:
+    """The `key` of the last run's random numbers, and where that run left its `network` and NumPy's generator."""
+
+    key: list[int]
+    network: object
+    time: float
+    generator: bytes
+
+
+_compiled: WeakKeyDictionary[Any, _Compiled] = WeakKeyDictionary()  # by a network's first object
+
+
+class GabalabDevice(brian.Capture):
+    """Brian2 keeps the state, checks the model and builds it. Only `run` is the engine's."""
+
+    noise: _Noise | None = None
+
+    @check_units(duration=second, report_period=second)
+    def network_run(
+        self,
+        network: Network,
+        duration: Quantity,
+        report: str | Report | None = None,
+        report_period: Quantity = 10 * second,
+        namespace: Mapping[str, object] | None = None,
+        profile: bool | None = None,
+        level: int = 0,
+    ) -> None:
+        namespace = get_local_namespace(level=level + 3) if namespace is None else namespace
+        timed = bool(self.build_options.get("profile", False) if profile is None else profile)
+        objects, start = network.sorted_objects, network.t
+        streams = {"text": sys.stdout, "stdout": sys.stdout, "stderr": sys.stderr}
+        reporting = TextReport(streams[report]) if isinstance(report, str) and report in streams else report
+        compiled = None
+        if objects and float(duration) >= 0 and (reporting is None or callable(reporting)):
+            clocks = {item.clock for item in objects}
+            brian.begin_run(network, clocks)
+            for clock in clocks:
+                clock.set_interval(start, start + duration)
+            compiled = self._reused(network, objects, namespace, timed)
+            reused = compiled is not None
+            compiled = compiled or self._compile(network, objects, namespace, timed)
+        if compiled is None:  # Brian2 says what is wrong, or runs the network
+            return Network.run.original_function(network, duration, report, report_period, namespace, timed)
+        assert not isinstance(reporting, str)
+        self._run(compiled, network, objects, duration, reporting, float(report_period), timed)
+        if reused and isinstance(network, MagicNetwork):  # its own would collect garbage, for longer than a short run
+            Network.after_run(network)
+            network.objects.clear()
+        else:
+            network.after_run()
+        return None
+
+    def get_random_state(self) -> dict:
+        self.noise = None  # the next run then draws its key from the state that is stored
+        return super().get_random_state()
+
+    def run(self, *arguments: object, **options: object) -> NoReturn:
+        raise UnsupportedError("The device 'gabalab' builds no program to run again. Use store, restore and run.")
+
+    def insert_code(self, slot: str, code: str) -> NoReturn:
+        raise UnsupportedError("The device 'gabalab' takes no C++ code. That needs the device 'cpp_standalone'.")
+
+    def _reused(
+        self, network: Network, objects: Sequence[Any], namespace: Mapping[str, object], timed: bool
+    ) -> _Compiled | None:
+        compiled = _compiled.get(objects[0])
+        if compiled is None or not compiled.snapshot.holds(network, objects, namespace, self._options(network, timed)):
+            return None
+        circuit = compiled.session.circuit
+        try:
+            for item in objects:
+                if item.name in circuit.in_python:
+                    item.before_run(namespace)
+                elif item.name in circuit.inputs:
+                    brian.bin_spikes(item)
+        except Exception:  # the full preparation raises it again, as Brian2 words it
+            return None
+        return compiled if compiled.session.rebind() else None
+
+    def _compile(
+        self, network: Network, objects: Sequence[Any], namespace: Mapping[str, object], timed: bool
+    ) -> _Compiled | None:
+        strict = self.build_options.get("strict", False)
+        _compiled.pop(objects[0], None)
+        if strict:
+            check_methods(objects)
+        network.before_run(namespace)
+        try:
+            circuit, outside = read_in_place(network, objects, fall_back=not strict, timed=timed)
+            session = Session(circuit)
+        except GabalabError as error:
+            if strict:
+                raise
+            logger.info(f"Brian2 runs all of {network.name!r} itself: {error}", once=True)
+            return None
+        for name, reason in circuit.in_python.items():
+            if reason:
+                logger.info(f"Brian2 runs {name!r} itself, since the engine cannot compile {reason}.", once=True)
+        snapshot = Snapshot(circuit, outside, objects, self._options(network, timed))
+        compiled = _compiled[objects[0]] = _Compiled(session, snapshot, Flights(session))
+        return compiled
+
+    def _options(self, network: Network, timed: bool) -> object:
+        return network.id, timed, self.build_options.get("strict", False)
+
+    def _run(
+        self,
+        compiled: _Compiled,
+        network: Network,
+        objects: Sequence[Any],
+        duration: Quantity,
+        report: Report | None,
+        report_period: float,
+        timed: bool,
+    ) -> None:
+        circuit, flights, start = compiled.session.circuit, compiled.flights, network.t
+        clocks = {number: clock for clock, number in clock_numbers(objects)[0].items()}
+        firsts = [int(brian.array(clocks[number], "timestep")[0]) for number in range(len(clocks))]
+        ends = [brian.last_step(clocks[number]) for number in range(len(clocks))]
+        named = {item.name: item for item in objects}
+        inputs = {name: generated(named[name], source.clock) for name, source in circuit.inputs.items()}
+        flights.take(named, firsts)
+        key = self._key(network) if circuit.random else [0, 0]
+        run = Run(compiled.session, network, objects, (firsts, ends), inputs, flights.arrays, key)
+        began = reported = time.time()
+        if report:
+            report(0 * second, 0.0, start, duration)
+        try:
+            with brian.running(), flights.following(run):
+                for _ in run.chunks():
+                    if report and time.time() > reported + report_period:
+                        reported = time.time()
+                        report((reported - began) * second, float((network.t - start) / duration), start, duration)
+                    if time.time() - began > brian.time_limit(self):
+                        network.stop()
+        finally:
+            for name, source in inputs.items():
+                brian.array(named[name], "_lastindex")[0] = source.fired_before(run.now[source.clock])
+        network.t_ = run.time() if brian.stopped(network) else float(start + duration)
+        if circuit.random:
+            self.noise = _Noise(key, network.id, network.t_, _generator_state())
+        seconds, share = time.time() - began, float((network.t - start) / duration) if float(duration) else 1.0
+        times = [(item.name, run.seconds[item.name] * second) for item in objects if item.active] if timed else None
+        brian.end_run(network, self, seconds, share, times)
+        for item in objects:
+            if isinstance(item, Group):
+                brian.warn_of_invalid_states(item)
+        if report:
+            report(seconds * second, share, start, duration)
+
+    def _key(self, network: Network) -> list[int]:
+        """From NumPy's generator, which `seed` sets. A run that follows straight on keeps it, as a longer one would."""
+        last = self.noise
+        if last and (last.network, last.time, last.generator) == (network.id, network.t_, _generator_state()):
+            return last.key
+        return np.random.randint(-(2**31), 2**31, 2, dtype=np.int64).tolist()  # noqa: NPY002
+
+
+def _generator_state() -> bytes:
+    _, words, position, *_ = np.random.get_state()  # noqa: NPY002
+    return np.append(words, position).tobytes()
+
+
+gabalab_device = all_devices["gabalab"] = GabalabDevice()

@@ -1,0 +1,49 @@
+"""`gabalab script` runs a file as Python would, but for the device."""
+
+import subprocess
+import sys
+
+import pytest
+
+SCRIPT = """
+import sys
+from brian2 import *
+from beside import TAU
+set_device("cpp_standalone", directory="built", build_on_run=False)
+cell = NeuronGroup(1, "dv/dt = 1 / TAU : 1")
+run(20 * ms)
+device.build()
+if __name__ == "__main__":
+    print(type(get_device()).__name__, round(cell.v[0], 9), sys.argv[1:])
+    sys.exit(3)
+"""
+
+
+@pytest.fixture
+def script(tmp_path):
+    def run(text, *options, arguments=()):
+        (tmp_path / "beside.py").write_text("from brian2 import ms\nTAU = 10 * ms\n")
+        (tmp_path / "model.py").write_text(text)
+        command = [sys.executable, "-m", "gabalab", "script", *options, tmp_path / "model.py", *arguments]
+        return subprocess.run(command, capture_output=True, text=True)
+
+    return run
+
+
+def test_it_has_its_arguments_modules_and_exit_status_but_not_its_device(script):
+    done = script(SCRIPT, "--strict", arguments=["--help", "--import", "x"])
+    assert (done.stdout, done.returncode) == ("GabalabDevice 2.0 ['--help', '--import', 'x']\n", 3)
+
+
+def test_its_errors_keep_their_traceback(script):
+    done = script("open('no such file')")
+    assert done.returncode == 1
+    assert 'model.py", line 1' in done.stderr
+
+
+def test_a_script_that_needs_its_program_keeps_its_device(script):
+    text = "from brian2 import *\nset_device('cpp_standalone')\ndevice.insert_code('main', '')\nprint(get_device())"
+    done = script(text)
+    assert "CPPStandaloneDevice" in done.stdout
+    assert "insert_code needs its standalone device" in done.stderr
+    assert "insert_code needs a standalone device" in script(text, "--strict").stderr
