@@ -6,6 +6,7 @@ Brian2 may move any of this in a new series. `tests/backends/test_brian.py` then
 from __future__ import annotations
 
 import inspect
+import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -48,7 +49,7 @@ class Capture(RuntimeDevice):
 
     def __init__(self) -> None:
         super().__init__()
-        vars(self).update(vars(runtime_device))
+        self.__dict__.update(vars(runtime_device))
 
     def code_object_class(self, codeobj_class: Any = None, fallback_pref: str = "codegen.target") -> Any:
         usual = codeobj_class in (None, CythonCodeObject)
@@ -64,7 +65,7 @@ class Capture(RuntimeDevice):
         variable_indices: Any,
         **rest: Any,
     ) -> Any:
-        options, maker = rest.get("template_kwds") or {}, super()
+        options, make = rest.get("template_kwds") or {}, super().code_object
         plain = rest.get("codeobj_class") in (None, NumpyCodeObject)
         if plain and _wants_cython(variables):
             functions = [value for value in variables.values() if isinstance(value, Function)]
@@ -72,12 +73,24 @@ class Capture(RuntimeDevice):
             rest |= {"codeobj_class": CythonCodeObject, "compiler_kwds": flags}
             needed = getattr(CythonCodeObject.templater, template_name).variables - variables.keys()
             variables |= options.get("pathway", owner).resolve_all(sorted(needed), {}, set())
-            maker = runtime_device
-        made = maker.code_object(owner, name, abstract_code, variables, template_name, variable_indices, **rest)
+            make = runtime_device.code_object
+        with _without_advice():
+            made = make(owner, name, abstract_code, variables, template_name, variable_indices, **rest)
         if plain and set(abstract_code) == {None}:
             unguarded = frozenset(rest.get("override_conditional_write") or ())
             made.captured = Code(template_name, abstract_code[None], variables, variable_indices, options, unguarded)
         return made
+
+
+@contextmanager
+def _without_advice() -> Iterator[None]:
+    """Brian2 would say that NumPy code which never runs will be slow."""
+    logger = logging.getLogger("brian2.codegen.generators.numpy_generator")
+    logger.addFilter(only_warnings := lambda record: record.levelno > logging.INFO)
+    try:
+        yield
+    finally:
+        logger.removeFilter(only_warnings)
 
 
 def _wants_cython(variables: Mapping[str, Any]) -> bool:

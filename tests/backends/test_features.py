@@ -165,24 +165,23 @@ def test_trials_with_much_state_run_a_few_at_a_time(monkeypatch):
     assert sizes == [1, 1, 1]
 
 
-@pytest.mark.parametrize("on_pre", ["v += ready", "w += 1; v += twice", "v += 0.1; w = u", "w = twice + 1; v += twice"])
-def test_a_subexpression_is_as_stale_or_fresh_as_in_brian2(on_pre):
-    model = "dy/dt = (2 - y) / ms : 1 (event-driven)\nready = 1 - y : 1\nw : 1\ntwice = w / 50 : 1"
+@pytest.mark.parametrize(
+    ("on_pre", "reset", "v", "w"),
+    [
+        ("v += 1; w = v_post", "", 3, 2),
+        ("w += 1; v += twice", "", 6, 3),
+        ("v += 1; w = u", "", 3, 4),
+        ("w = v", "v += 1; v += u", 39, 12),
+        ("w = v", "v = u + 1; other = u", 7, 3),
+    ],
+)
+def test_a_read_after_a_write_is_as_stale_or_fresh_as_in_brian2s_compiled_code(on_pre, reset, v, w):
     with plain_brian2():
-        cells, _ = pacemakers("u = 2 * v : 1", reset="v -= 1; v -= u / 9")
-        synapses = Synapses(cells, cells, model, on_pre, dt=DT)
-        synapses.connect(j="i")
-    network = Network(cells, synapses)
-    assert_is_brian2s(simulate(network, 4 * ms), network, 4 * ms)
-
-
-def test_each_name_of_a_variable_keeps_its_own_copy_as_in_brian2s_compiled_code():
-    with plain_brian2():
-        cells = NeuronGroup(1, "v : 1", threshold="True", dt=DT, name="cells")
-        synapses = Synapses(cells, cells, "w : 1", "v += 1; w = v_post", dt=DT, name="synapses")
+        cells = NeuronGroup(1, "v : 1\nother : 1\nu = 2 * v : 1", threshold="True", reset=reset, dt=DT, name="cells")
+        synapses = Synapses(cells, cells, "w : 1\ntwice = 2 * w : 1", on_pre, dt=DT, name="synapses")
         synapses.connect()
     state = simulate(Network(cells, synapses), 3 * DT).state
-    assert (state["cells.v"], state["synapses.w"]) == (3, 2)
+    assert (state["cells.v"], state["synapses.w"]) == (v, w)
 
 
 def test_event_driven_variables_keep_time_late_in_float32():

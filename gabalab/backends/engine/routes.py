@@ -181,7 +181,7 @@ class Delays:
 
 def pending_buffers(pathway: str, pending: Pending) -> dict[str, NDArray]:
     span = np.array([pending.origin, len(pending.starts) - 1], np.int64)
-    buffers = {"span": span, "starts": pending.starts, "synapses": pending.synapses}
+    buffers: dict[str, NDArray] = {"span": span, "starts": pending.starts, "synapses": pending.synapses}
     return {f"pending:{pathway}:{name}": buffer[None] for name, buffer in buffers.items()}
 
 

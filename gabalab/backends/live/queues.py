@@ -61,7 +61,7 @@ class Flights:
         now, pending = (self.run.now if self.run else self.reached)[block.clock], self.circuit.pending[block.name]
         earlier = [each.tolist() for each in np.split(pending.synapses, pending.starts[1:-1])[now - pending.origin :]]
         later = self.delays.queue(block, now, self.arrays) if block.delay else []
-        return [old + new for old, new in zip_longest(earlier, later, fillvalue=[])]
+        return [[*old, *new] for old, new in zip_longest(earlier, later, fillvalue=())]
 
 
 class _Held:

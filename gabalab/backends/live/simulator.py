@@ -33,9 +33,9 @@ class LiveSimulator(Simulator):
 
     def simulate(self, batch: Batch) -> Outcome:
         circuit, session, inputs = self.circuit, self.session, {}
-        for name, spikes in batch.inputs.items():
+        for name, given in batch.inputs.items():
             clock = circuit.inputs[name].clock
-            inputs[name] = Source(spikes.size, spikes.steps + batch.firsts[0, clock], spikes.cells, 0, clock)
+            inputs[name] = Source(given.size, given.steps + batch.firsts[0, clock], given.cells, 0, clock)
         with plain_brian2(), self._lent(batch):
             arrays, span = session.delays.arrays(batch), (batch.firsts[0].tolist(), batch.ends[0].tolist())
             run = Run(session, circuit.network, self.objects, span, inputs, arrays, batch.keys[0].tolist())
@@ -81,7 +81,8 @@ class LiveSimulator(Simulator):
             bins[ticks[begins] // every] = samples[begins]
             if probe.trace.summed:
                 np.add.at(bins, ticks[~begins] // every, samples[~begins])
-        spikes, at_spikes = {}, {}
+        spikes = {}
+        at_spikes: dict = {}
         for name in self.circuit.taps:
             fired, values = chunk.recorded(name, slice(None), 0)
             spikes[name] = Spikes(fired.counts, fired.cells.copy(), fired.size)
