@@ -14,10 +14,10 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 import numpy as np
-import scipy  # loads a submodule when it is first used
 from brian2 import Quantity, ms
 from numpy.typing import NDArray
 
+from gabalab.analysis.coarse import coarse_counts, twice_summed
 from gabalab.analysis.peaks import prominent_peaks
 from gabalab.analysis.spectrum import OctaveSpectrum
 from gabalab.analysis.synchrony import reinforcement
@@ -131,7 +131,8 @@ def count_cycles(spikes: Spikes, dt: Quantity, partner: Spikes | None = None) ->
     rhythmic = verdict == Verdict.RHYTHMIC
     peaks = np.full((len(spikes), max(map(len, volleys[rhythmic]), default=1)), -1)
     for trial in np.flatnonzero(rhythmic):
-        peaks[trial, : len(volleys[trial])] = np.rint(volleys[trial]).clip(0, spikes.counts.shape[1] - 1)
+        peaks[trial, : len(volleys[trial])] = np.rint(np.maximum(volleys[trial], 0))
+    peaks = np.minimum(peaks, spikes.counts.shape[1] - 1)
     return CycleCount(np.where(rhythmic, 1 / (period * float(dt)), np.nan), verdict, peaks, (own, other), dt)
 
 
@@ -139,7 +140,7 @@ def _search(spikes: Spikes, dt: float, own: OctaveSpectrum, other: OctaveSpectru
     """For each trial the period and the verdict, and an array of the volleys' times. Times are in steps."""
     trials = len(spikes)
     verdict = np.where(spikes.totals > 0, Verdict.NO_CYCLES, Verdict.SILENT)
-    found, means, scores, powers = [], [], [], []
+    found, means, scores, powers, chained = [], [], [], [], []
     for guess, owner, times in _volleys(spikes.counts, max(SHORTEST_GUESS / dt, 4)):
         mean, cycles = _mean_cycle(owner, times, guess, LONGEST_BURST / dt, trials)
         if np.isnan(mean).all():
@@ -152,17 +153,19 @@ def _search(spikes: Spikes, dt: float, own: OctaveSpectrum, other: OctaveSpectru
         clear = (contrast >= LEAST_CONTRAST) & shared & ~outdone
         found.append((np.searchsorted(owner, np.arange(trials + 1)), times))
         means.append(mean)
+        chained.append(_chained(owner, times, mean))
         scores.append(clear * cycles * (contrast - 1) / (contrast + 1))
         powers.append(np.where(clear, own.power(frequency), 0))
 
     period, volleys = np.full(trials, np.nan), np.empty(trials, object)
     if found:
         score = np.where(powers >= LEAST_POWER * np.max(powers, axis=0), scores, 0)
+        winners = score.argmax(axis=0)
         for trial in np.flatnonzero(score.any(axis=0)):
-            best = score[:, trial].argmax()
+            best = winners[trial]
             edges, times = found[best]
             volleys[trial] = times[edges[trial] : edges[trial + 1]]
-            if _chained(volleys[trial], means[best][trial]):
+            if chained[best][trial]:
                 period[trial] = means[best][trial]
             else:
                 verdict[trial] = Verdict.NO_CYCLES
@@ -174,28 +177,26 @@ def _search(spikes: Spikes, dt: float, own: OctaveSpectrum, other: OctaveSpectru
     return period, verdict, volleys
 
 
-def _chained(times: NDArray, period: float) -> bool:
-    is_cycle = np.diff(times) <= LONGEST_CYCLE * period
-    return bool(2 * np.count_nonzero(is_cycle[1:] & is_cycle[:-1]) >= LEAST_CHAINED * np.count_nonzero(is_cycle))
+def _chained(owner: NDArray, times: NDArray, period: NDArray) -> NDArray[np.bool_]:
+    """Whether enough of each trial's cycles adjoin another."""
+    trial = owner[1:]
+    is_cycle = (trial == owner[:-1]) & (np.diff(times) <= LONGEST_CYCLE * period[trial])
+    links = np.bincount(trial[1:], is_cycle[1:] & is_cycle[:-1], len(period))
+    return 2 * links >= LEAST_CHAINED * np.bincount(trial, is_cycle, len(period))
 
 
 def _volleys(counts: NDArray, guess: float) -> Iterator[tuple[float, NDArray[np.intp], NDArray[np.float64]]]:
     """For each guess of the period from this one up: the guess, and the trial and time of each volley. All in steps."""
     steps = counts.shape[1]
-    summed_twice = np.pad(counts, ((0, 0), (2, 0))).cumsum(axis=1, dtype=np.int64).cumsum(axis=1)
-    total = summed_twice[:, -1:] - summed_twice[:, -2:-1]
+    summed = twice_summed(counts)
     while LEAST_CYCLES * guess < REACH * steps:
-        # Triangular bins keep a volley's mean time. Empty ones at the ends let a volley there show as a peak.
         width = max(1, int(guess / BINS))
-        margin = int(guess / width / 2)
-        knots = np.arange(-margin - 1, steps // width + margin + 2) * width
-        summed = summed_twice.take(knots + 1, axis=1, mode="clip")
-        summed[:, knots > steps] += total * (knots[knots > steps] - steps)
-        sigma = SMOOTHING * guess / width
-        smooth = scipy.ndimage.gaussian_filter1d(np.diff(summed, 2), sigma, output=float, mode="constant")
+        margin = int(guess / width / 2)  # empty bins at the ends let a volley there show as a peak
+        smooth = coarse_counts(summed, width, margin, SMOOTHING * guess / width)
         inside = smooth[:, margin + 1 : -margin - 1]
-        found = prominent_peaks(smooth, 1, PROMINENCE * inside.std(axis=1))
-        owner, top = np.repeat(np.arange(len(counts)), [len(row) for row in found]), np.concatenate(found)
+        variance = np.einsum("ij,ij->i", inside, inside) / inside.shape[1] - inside.mean(axis=1) ** 2
+        found = prominent_peaks(smooth, 1, PROMINENCE * np.sqrt(variance.clip(0)))
+        owner, top = np.repeat(np.arange(len(counts)), list(map(len, found))), np.concatenate(found)
         left, middle, right = (smooth[owner, top + side] for side in (-1, 0, 1))
         vertex = 0.5 * (left - right) / np.minimum(left - 2 * middle + right, -1e-12)
         yield guess, owner, (top - margin + vertex) * width - 1

@@ -77,7 +77,7 @@ def _peaks(traces: NDArray, separation: int, prominences: NDArray, reach: int) -
         trace = traces[row]
         tops = _maxima(trace)
         kept = np.ones(len(tops), np.bool_)
-        for k in np.argsort(-trace[tops]):
+        for k in np.argsort(-trace[tops]) if separation > 2 else tops[:0]:  # maxima are never neighbours
             for side in (-1, 1):
                 other = k + side
                 while kept[k] and 0 <= other < len(tops) and abs(tops[other] - tops[k]) < separation:

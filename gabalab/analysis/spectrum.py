@@ -1,6 +1,7 @@
 """The power spectrum of a population's spike count, and its peak."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from brian2 import Quantity, ms
@@ -82,13 +83,15 @@ class OctaveSpectrum:
     def of(cls, spikes: Spikes, dt: Quantity) -> "OctaveSpectrum":
         """Only the ends of a trial are tapered. A Hann window would leave too few cycles of a short one."""
         steps, width = spikes.counts.shape[1], max(1, int(0.5 / (EDGES[-1] * float(dt))))
-        signal = np.add.reduceat(spikes.counts, np.arange(0, steps, width), axis=1).astype(float)
+        signal = np.add.reduceat(spikes.counts, np.arange(0, steps, width), axis=1, dtype=np.int32).astype(float)
         signal -= signal.mean(axis=1, keepdims=True)
         place = (np.arange(signal.shape[1]) + 0.5) / signal.shape[1]
         signal *= np.sin(np.pi / 2 * (np.minimum(place, 1 - place) / TAPERED).clip(0, 1)) ** 2
         length = 4 * signal.shape[1]  # padded, since the lowest bands are narrower than the resolution
-        running = np.pad(np.abs(np.fft.rfft(signal, length)) ** 2, ((0, 0), (1, 0))).cumsum(axis=1)
         places = EDGES * length * width * float(dt) + 0.5
+        needed = np.fft.rfft(signal, length)[:, : int(places[-1]) + 1]
+        running = np.zeros((len(signal), needed.shape[1] + 1))
+        np.cumsum(np.abs(needed) ** 2, axis=1, out=running[:, 1:])
         return cls(_interpolated(running, places[None]), steps * float(dt))
 
     @property
@@ -110,7 +113,7 @@ class OctaveSpectrum:
 
     def outdone(self, frequency: NDArray) -> NDArray[np.bool_]:
         """Whether some faster frequency has a higher density. A harmonic has not: it is spread over a wider band."""
-        faster = np.max(self.cumulative @ _TOPS, axis=1, where=ABOVE[1] * frequency[:, None] <= EDGES, initial=0)
+        faster = np.max(self._tops * (ABOVE[1] * frequency[:, None] <= EDGES), axis=1)
         return faster > self._density(frequency, [TOP])[0]
 
     def peak_near(self, frequency: float) -> NDArray:
@@ -118,6 +121,11 @@ class OctaveSpectrum:
         density = self.cumulative @ _PEAKED
         lowest, highest = np.log2([0.55 * frequency, 1.5 * frequency])
         return 2 ** peak_frequency(np.log2(EDGES), density, (lowest, highest))
+
+    @cached_property
+    def _tops(self) -> NDArray:
+        """The density around each of `EDGES`."""
+        return self.cumulative @ _TOPS
 
     def _density(self, frequency: NDArray, bands: list[tuple[float, float]]) -> NDArray:
         """In bands around each trial's `frequency`, shape (bands, trials); NaN for NaN."""

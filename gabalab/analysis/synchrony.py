@@ -62,14 +62,18 @@ def _powers(counts: NDArray, cells: NDArray, offsets: NDArray, size: int, period
     joint, own, vectors = np.zeros(len(counts)), np.zeros(len(counts)), np.zeros(size, np.complex128)
     for trial in np.flatnonzero(np.isfinite(period)):
         spike, whole = offsets[trial], int(counts.shape[1] / period[trial])  # part of a period would favour its phase
+        advance = np.exp(2j * np.pi / period[trial])
         for first in range(0, whole, STRETCH):
-            vectors[:] = 0
+            vectors[:], turn = 0, 1 + 0j
             for step in range(int(first * period[trial]), int(min(first + STRETCH, whole) * period[trial])):
-                if counts[trial, step]:
-                    turn = np.exp(2j * np.pi * step / period[trial])
-                    for cell in cells[spike : spike + counts[trial, step]]:
-                        vectors[cell] += turn
-                    spike += counts[trial, step]
-            joint[trial] += abs(vectors.sum()) ** 2
-            own[trial] += (vectors.real**2 + vectors.imag**2).sum()
+                for _ in range(counts[trial, step]):
+                    vectors[cells[spike]] += turn
+                    spike += 1
+                turn *= advance
+            together, apart = 0j, 0.0
+            for vector in vectors:
+                together += vector
+                apart += vector.real**2 + vector.imag**2
+            joint[trial] += abs(together) ** 2
+            own[trial] += apart
     return joint, own

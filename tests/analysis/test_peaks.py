@@ -21,7 +21,7 @@ def test_smoothing_is_scipys_to_the_last_bit(steps, sigma):
 
 
 @pytest.mark.filterwarnings("ignore:some peaks have a prominence of 0")
-@pytest.mark.parametrize(("separation", "window"), [(1, None), (5, None), (5, 7), (20, 30)])
+@pytest.mark.parametrize(("separation", "window"), [(1, None), (2, None), (3, None), (5, None), (5, 7), (20, 30)])
 def test_peaks_are_scipys_with_flat_tops_and_ties(separation, window):
     rng = np.random.default_rng(0)
     levels = np.geomspace(1, 1000, 60).astype(int)[:, None]
