@@ -132,6 +132,8 @@ RNG = np.random.default_rng(0)
         ("n", np.r_[:50, :50], "only counts the rows"),
         ("n", RNG.permutation(150)[:100], "gives each row a number of its own"),
         ("n", np.delete(np.arange(40), 7).repeat(3), "only counts the rows"),
+        ("frame", np.delete(np.arange(300) / 30, 7), "only tells the order of the rows"),
+        ("Timestamp", np.random.default_rng(2).uniform(1, 5, 200).cumsum(), "only tells the order of the rows"),
         ("MouseID", RNG.integers(0, 10, 100), "is named as an identifier"),
         ("Sample code number", RNG.integers(0, 10**6, 10), "is named as an identifier"),
     ],
@@ -153,6 +155,8 @@ def test_an_identifier_is_not_taken_for_a_feature(read, name, values, cause):
         ("day", np.arange(600) % 30),
         ("index", RNG.random(200)),
         ("depth (um)", np.arange(200)),
+        ("weight", np.sort(np.random.default_rng(2).random(200))),
+        ("time", np.random.default_rng(2).random(200)),
     ],
 )
 def test_a_measurement_is_not_taken_for_an_identifier(read, name, values):

@@ -10,7 +10,7 @@ from gabalab.errors import InputError
 from gabalab.formats.spike_columns import SpikeColumns, plain
 from gabalab.tables.table import TextTable, is_numeral
 
-__all__ = ["check_spikes", "describes", "doubtful", "question"]
+__all__ = ["check_spikes", "describes", "doubtful", "question", "separate_sessions"]
 
 OF_A_SPIKE = re.compile(r"(spike)?(amp(litude)?s?|peak|width|depths?|isi)([mμu]v|ms|[μu]m)?")
 SAMPLED = re.compile(r"v|vm|vmv|voltage(mv)?|(membrane)?potential(mv)?|(g|isyn)(ex|in)")
@@ -63,6 +63,14 @@ def question(name: str) -> InputError:
         f"What does the column {name!r} mean? It varies within a cell and within a trial, so it may tell trials or "
         f"cells apart. Give --roles {_typed(name, 'trial')}, {_typed(name, 'cell')}, {_typed(name, 'population')} or "
         f"{_typed(name, 'ignore')}."
+    )
+
+
+def separate_sessions(name: str) -> InputError:
+    return InputError(
+        f"Each value of the column {name!r} has cells and trials of its own, so a cell may not have been recorded in "
+        f"the other trials. Give a table for each value, and analyse them one by one. If the cells were recorded and "
+        f"silent there, give --roles {_typed(name, 'ignore')}."
     )
 
 

@@ -10,7 +10,7 @@ from gabalab.analysis.activity import UNLABELLED, Activity, counted
 from gabalab.errors import InputError
 from gabalab.formats.copies import without_copies
 from gabalab.formats.numbering import skipped_numbers
-from gabalab.formats.other_columns import describes, question
+from gabalab.formats.other_columns import describes, question, separate_sessions
 from gabalab.formats.quality import wanted
 from gabalab.formats.roster import only_firing
 from gabalab.formats.selection import Selection
@@ -40,6 +40,8 @@ def _activity(files: Files, selection: Selection) -> tuple[Activity, bool]:
     for name, (labels, values) in rows.doubtful.items():
         if (own := describes(values, cells)) is not None:
             marks[name] = labels[own].tolist()
+            if trial and np.ptp(own) and len(trial[0]) > 1 and describes(values, trial[1]) is not None:
+                raise separate_sessions(name)
         elif trial is None or describes(values, trial[1]) is None:
             raise question(name)
     if len(files) > 1:

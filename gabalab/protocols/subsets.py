@@ -77,7 +77,8 @@ def restored(results: xr.Dataset) -> xr.Dataset:
             raise InputError(f"These results lack the axis of {name}. Select with a list, which keeps the axis.")
     if missing := [name for name in layout if name not in results.variables]:
         raise InputError(f"These results lack {', '.join(missing)}. Keep all the variables of {protocol}.")
-    if missing := [name for name in layout if "units" not in results[name].attrs]:
+    numeric = [name for name in layout if results[name].dtype.kind in "biuf"]  # text has no unit to lose
+    if missing := [name for name in numeric if "units" not in results[name].attrs]:
         raise InputError(f"These results lack the attribute units of {', '.join(missing)}.")
 
     advice = f"The results of {protocol} can be used only whole."
@@ -109,7 +110,8 @@ def _with_layout(results: xr.Dataset, layout: Layout) -> xr.Dataset:
         if set(variable.dims) != left:
             found, wanted = ", ".join(map(str, variable.dims)), ", ".join(dims)
             raise InputError(f"{name} has the axes ({found}), where its study gave it ({wanted}).")
-        variables[name] = variable.set_dims(dims)
+        variables[name] = variable.set_dims(dims).copy(deep=False)
+        variables[name].attrs = {"units": "1", "description": name, **variable.attrs}
     coordinates = {name: variables.pop(name) for name in layout if name in results.coords}
     return xr.Dataset(variables, coordinates, results.attrs)
 

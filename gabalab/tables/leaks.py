@@ -13,6 +13,7 @@ NAMED = re.compile(
     r"(no|nr|num|number|index)\W*|index|row|no\.?|nr\.?|#|subject|patient|participant|unnamed: \d+",
     re.IGNORECASE,
 )
+CLOCK = re.compile(r"t|((start|stop|onset|trial)[\W_]*)?time[\W_]*(stamp)?s?|onset", re.IGNORECASE)
 WITH_UNIT = re.compile(r".+(\(.+\)|\[.+\])")
 MOSTLY = 0.9
 MOST_RESTARTS = 10  # values that come round more often are the levels of a design
@@ -20,8 +21,10 @@ MOST_RESTARTS = 10  # values that come round more often are the levels of a desi
 
 def identifier(name: str, values: NDArray[np.float64]) -> str | None:
     """Why a column seems to name the rows rather than measure them. None if it does not, or if its name has a unit."""
-    if WITH_UNIT.fullmatch(name) or np.any(values % 1) or not np.ptp(values):
+    if WITH_UNIT.fullmatch(name) or not np.ptp(values):
         return None
+    if np.any(values % 1):
+        return "only tells the order of the rows" if _is_clock(name, values) else None
     if NAMED.fullmatch(name):
         return "is named as an identifier"
     distinct, steps = np.unique(values), np.diff(values)
@@ -38,6 +41,15 @@ def identifier(name: str, values: NDArray[np.float64]) -> str | None:
     if neighbours >= FEWEST_ROWS - 1 and ties < neighbours / 10:
         return "gives each row a number of its own"
     return None
+
+
+def _is_clock(name: str, values: NDArray[np.float64]) -> bool:
+    """A table may be sorted by a true measurement, but that neither rises in even steps nor is named as a time."""
+    steps = np.diff(values)
+    usual = np.median(steps)
+    if len(values) < FEWEST_ROWS or not usual or np.mean(steps * usual > 0) < MOSTLY:
+        return False
+    return bool(CLOCK.fullmatch(name) or np.mean(np.isclose(steps, usual, rtol=0.05, atol=0)) >= 0.99)
 
 
 def copied_rows(features: NDArray[np.float64], labels: NDArray) -> NDArray[np.bool_]:

@@ -47,6 +47,16 @@ def test_the_usual_names_of_cells_and_trials_are_known(read, cell, trial):
     assert (len(found.names), found.duration) == (5, 6)
 
 
+def test_a_cell_of_one_session_is_not_silent_in_the_trials_of_another(read):
+    rows = spikes()
+    rows["session"] = rows.trial // 3
+    assert len(read(rows, **SECOND).names) == 5
+    rows["cell"] += 5 * rows.session
+    with pytest.raises(InputError, match="'session' has cells and trials of its own"):
+        read(rows, **SECOND)
+    assert len(read(rows, roles={"session": "ignore"}, **SECOND).names) == 10
+
+
 def test_a_lesser_name_yields_to_a_usual_one(read):
     rows = spikes().rename(columns={"cell": "neuron_id", "trial": "trial_id"})
     found = read(rows.assign(neuron_name=rows.neuron_id // 2, trial_number=rows.trial_id + 1, id=range(len(rows))))

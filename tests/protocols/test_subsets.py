@@ -66,6 +66,12 @@ def test_a_part_has_the_report_of_the_smaller_study(mini_network, mini_images, t
     assert "network has 1 of its 2 values, decay has 2 of its 3 values" in notice
 
 
+@pytest.mark.parametrize("protocol", ["decision-time", "sweep"])
+def test_new_names_need_no_units(protocol, tmp_path):
+    names = [f"mine-{k}" for k in range(stored(protocol).sizes["network"])]
+    assert write_report(stored(protocol).assign_coords(network=names), tmp_path).is_file()
+
+
 @pytest.mark.parametrize("protocol", ["decision-time", "masking"])
 def test_a_network_may_be_renamed(protocol, tmp_path):
     results = stored(protocol)
