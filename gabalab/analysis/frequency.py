@@ -35,7 +35,7 @@ LONGEST_BURST = 0.02  # s; a run of volleys that is over sooner is a burst, and 
 
 LEAST_CYCLES = 2
 LEAST_SHARE = 0.45  # of the intervals are cycles
-LEAST_CHAINED = 1 / 3  # of the cycles adjoin another; volleys that come only in pairs are no rhythm
+LEAST_CHAINED = 2 / 3  # of the cycles adjoin another; volleys that come only in pairs are no rhythm
 MOST_CV = 0.3  # of the cycles
 LEAST_CONTRAST = 1.8  # of the power at the frequency to that beside it
 PARTNER_CONTRAST = 1.4  # the same in the other population
@@ -181,8 +181,9 @@ def _chained(owner: NDArray, times: NDArray, period: NDArray) -> NDArray[np.bool
     """Whether enough of each trial's cycles adjoin another."""
     trial = owner[1:]
     is_cycle = (trial == owner[:-1]) & (np.diff(times) <= LONGEST_CYCLE * period[trial])
-    links = np.bincount(trial[1:], is_cycle[1:] & is_cycle[:-1], len(period))
-    return 2 * links >= LEAST_CHAINED * np.bincount(trial, is_cycle, len(period))
+    padded = np.pad(is_cycle, 1)
+    adjoining = np.bincount(trial, is_cycle & (padded[:-2] | padded[2:]), len(period))
+    return adjoining >= LEAST_CHAINED * np.bincount(trial, is_cycle, len(period))
 
 
 def _volleys(counts: NDArray, guess: float) -> Iterator[tuple[float, NDArray[np.intp], NDArray[np.float64]]]:
@@ -199,7 +200,7 @@ def _volleys(counts: NDArray, guess: float) -> Iterator[tuple[float, NDArray[np.
         owner, top = np.repeat(np.arange(len(counts)), list(map(len, found))), np.concatenate(found)
         left, middle, right = (smooth[owner, top + side] for side in (-1, 0, 1))
         vertex = 0.5 * (left - right) / np.minimum(left - 2 * middle + right, -1e-12)
-        yield guess, owner, (top - margin + vertex) * width - 1
+        yield guess, owner, (top - margin + vertex) * width
         guess *= LADDER
 
 

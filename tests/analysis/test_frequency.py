@@ -134,6 +134,17 @@ def test_with_no_rhythm_there_is_a_reason(draw, seconds, reason):
     assert reason in judged(trials_of(draw, seconds, 20))[1]
 
 
+def test_pairs_of_volleys_are_no_rhythm_though_some_run_together():
+    onsets = np.cumsum([30, 100, 120, 60, 110, 100, 130, 60, 100, 120])
+    assert judged(trials_of(volleys(3000, np.add.outer(onsets, [-1000, -970]).ravel(), until=1001)))[1]
+
+
+def test_a_peak_is_the_step_of_its_volley():
+    steps = np.arange(100, 2000, 200)
+    spikes = Spikes.from_events(0, steps.repeat(20), np.tile(np.arange(20), 10), trials=1, steps=2000, size=20)
+    assert_array_equal(count_cycles(spikes, DT).peaks[0], steps)
+
+
 def test_the_spectrum_objects_to_another_frequency():
     total = tally(count_cycles(trials_of(volleys(25, spread=3)), DT)).sum(axis=0)
     assert objection(41, total) == ""
