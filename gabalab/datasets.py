@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gabalab.arrays import read_idx, read_npy, read_npz
-from gabalab.errors import InputError, SetupError
+from gabalab.errors import InputError, SetupError, suggesting
 from gabalab.storage import atomic, cache_folder, sole_use, user_path
 from gabalab.units import checked_seed, whole
 
@@ -131,6 +131,7 @@ def check_pixels(images: ArrayLike) -> NDArray:
     return pixels
 
 
+@suggesting
 def load_images(split: Literal["train", "validation", "test"], folder: str | Path | None = None) -> Images:
     """The training, validation or test images in `folder`, else in `GABALAB_DATA`, else MNIST's.
 
@@ -242,7 +243,7 @@ def _fetched(address: str, md5: str) -> bytes:
         cause = "what came does not have MNIST's MD5 sum"
     raise SetupError(
         f"Could not download {address} ({cause}). "
-        "Put MNIST's IDX files in a folder, and name that with --data or GABALAB_DATA."
+        "Put MNIST's IDX files in a folder, and name that with `data` or GABALAB_DATA."
     )
 
 

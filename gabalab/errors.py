@@ -1,9 +1,28 @@
-"""Errors that a user can act on. The command line prints these without a traceback."""
+"""Errors that a user can act on. The command line prints these without a traceback.
 
-from collections.abc import Iterable
+A message names a keyword as it is typed in Python, between backticks. `cli.wording` turns those into flags.
+"""
+
+import inspect
+from collections.abc import Callable, Iterable
 from difflib import get_close_matches
+from functools import wraps
+from typing import ParamSpec, TypeVar, get_args
 
-__all__ = ["GabalabError", "InputError", "SetupError", "SizeError", "UnsupportedError", "WriteError", "unknown"]
+__all__ = [
+    "GabalabError",
+    "InputError",
+    "KeywordError",
+    "SetupError",
+    "SizeError",
+    "UnsupportedError",
+    "WriteError",
+    "suggesting",
+    "unknown",
+]
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
 
 class GabalabError(Exception):
@@ -12,6 +31,10 @@ class GabalabError(Exception):
 
 class InputError(GabalabError, ValueError):
     """A value, name or file is not what is allowed."""
+
+
+class KeywordError(InputError, TypeError):
+    """A function has no keyword of this name."""
 
 
 class SizeError(InputError, MemoryError):
@@ -35,3 +58,23 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
     known = sorted(known)
     hint = "".join(f" Did you mean {match!r}?" for match in get_close_matches(str(name), known, n=1))
     return InputError(f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(known) or '(none)'}.")
+
+
+def suggesting(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """A decorator that answers a misspelt keyword with the nearest one. Any `**options` must unpack a `TypedDict`."""
+    known: set[str] = set()
+    for name, parameter in inspect.signature(function).parameters.items():
+        if parameter.kind is parameter.VAR_KEYWORD:
+            (options,) = get_args(parameter.annotation)
+            known.update(options.__annotations__)
+        else:
+            known.add(name)
+
+    @wraps(function)
+    def checked(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
+        for name in keywords:
+            if name not in known:
+                raise KeywordError(f"{function.__name__}: {unknown('keyword', name, known)}")
+        return function(*arguments, **keywords)
+
+    return checked

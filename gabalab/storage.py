@@ -32,7 +32,7 @@ __all__ = [
     "writing",
 ]
 
-OVERWRITE = "Choose another --out, or pass --overwrite (overwrite=True in Python) to replace what is there."
+OVERWRITE = "Choose another `out`, or pass `overwrite=True` to replace what is there."
 SEAL_BYTES = hashlib.sha256().digest_size
 
 
@@ -52,7 +52,7 @@ def writing(path: Path) -> Iterator[None]:
         quoted = re.search(r"errno = (\d+)", str(error))  # as HDF5 reports some
         if not (number := int(quoted[1]) if quoted else getattr(error, "errno", None)):
             raise
-        remedy = "set GABALAB_CACHE to another folder" if path.is_relative_to(_cache()) else "choose another --out"
+        remedy = "set GABALAB_CACHE to another folder" if path.is_relative_to(_cache()) else "choose another `out`"
         raise WriteError(f"Cannot write {path}: {os.strerror(number)}. Put that right, or {remedy}.") from error
 
 
@@ -87,13 +87,13 @@ def sole_use(path: Path, wait: bool = False) -> Iterator[None]:
     from filelock import FileLock, Timeout  # slow to import
 
     if path.is_dir():
-        raise InputError(f"{path} is a folder, where a file is to be written. Choose another --out.")
+        raise InputError(f"{path} is a folder, where a file is to be written. Choose another `out`.")
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             held = FileLock(path.with_name(f".{path.name}.lock")).acquire(timeout=-1 if wait else 0)
         except Timeout:
-            raise InputError(f"Another run is writing {path}. Wait for it, or choose another --out.") from None
+            raise InputError(f"Another run is writing {path}. Wait for it, or choose another `out`.") from None
     with held:
         clear_partials(path.parent, glob.escape(path.name))
         yield

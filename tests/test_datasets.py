@@ -123,7 +123,7 @@ def test_the_training_set_is_downloaded_once(mirror, mini_images):
 @pytest.mark.parametrize(
     ("spoil", "cause"),
     [
-        (lambda path: path.unlink(), "Could not download.*--data"),
+        (lambda path: path.unlink(), "Could not download.*`data`"),
         (lambda path: path.write_bytes(path.read_bytes()[:100]), "Could not download"),
         (lambda path: path.write_bytes(gzip.compress(b"something else")), "MD5"),
     ],

@@ -28,7 +28,7 @@ def test_a_failed_write_leaves_the_earlier_file_and_nothing_else(tmp_path, failu
     assert [file.read_text() for file in tmp_path.iterdir()] == ["earlier"]
 
 
-@pytest.mark.parametrize(("place", "remedy"), [("out", "--out"), ("cache", "GABALAB_CACHE")])
+@pytest.mark.parametrize(("place", "remedy"), [("out", "`out`"), ("cache", "GABALAB_CACHE")])
 def test_a_full_disk_is_reported_with_the_file(tmp_path, empty_cache, monkeypatch, place, remedy):
     def full(descriptor):
         raise OSError(errno.ENOSPC, "")
@@ -51,7 +51,7 @@ def test_the_next_writer_clears_what_a_killed_one_left_and_no_more(tmp_path):
 
 def test_a_file_is_replaced_only_on_request(tmp_path):
     (tmp_path / "file").touch()
-    with pytest.raises(InputError, match="--overwrite"), new_file(tmp_path / "file", overwrite=False):
+    with pytest.raises(InputError, match="overwrite=True"), new_file(tmp_path / "file", overwrite=False):
         pass
     with new_file(tmp_path / "file", True), pytest.raises(InputError, match="Another run"), sole_use(tmp_path / "file"):
         pass

@@ -80,7 +80,7 @@ def test_a_faulty_table_names_its_cause(read, content, cause):
 
 def test_a_doubtful_decimal_mark_is_asked_for(read):
     content = "rate;kind\n1,250;a\n7;b\n"
-    with pytest.raises(InputError, match=r"line 2: .* Pass --decimal"):
+    with pytest.raises(InputError, match=r"line 2: .* Give `decimal="):
         read(content).labelled()
     assert [read(content, decimal=mark).numbers("rate")[0, 0] for mark in ",."] == [1.25, 1250]
 

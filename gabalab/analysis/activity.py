@@ -102,11 +102,11 @@ class Activity:
             raise InputError("There are no cells.")
         lengths = np.diff(self.spans).ravel()
         if not len(lengths) or not np.all(lengths > SLACK * BIN):
-            raise InputError("There must be a trial, and each must stop after it starts. Give --start and --stop.")
+            raise InputError("There must be a trial, and each must stop after it starts. Give `start` and `stop`.")
         if lengths.sum() > MOST_HOURS * 3600:
             raise InputError(
                 f"The trials last {lengths.sum() / 3600:,.0f} hours, and may last {MOST_HOURS}. Check the unit of "
-                "time, or choose a part with --start and --stop."
+                "time, or choose a part with `start` and `stop`."
             )
 
     @classmethod

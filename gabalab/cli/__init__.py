@@ -1,6 +1,7 @@
 """The command line: a thin layer over the Python functions. Imports wait, so that `--help` is instant."""
 
 import sys
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
@@ -9,6 +10,7 @@ from cyclopts import App, Parameter
 
 from gabalab import __version__
 from gabalab.cli import gain, networks, recordings, rhythm, script, shunt, studies
+from gabalab.cli.wording import with_flags
 from gabalab.errors import GabalabError, InputError
 
 __all__ = ["main"]
@@ -86,10 +88,12 @@ def _launch(
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    usual = warnings.formatwarning
+    warnings.formatwarning = lambda message, *where, **_: usual(with_flags(str(message), app), *where)  # type: ignore
     try:
         app.meta(arguments)
     except (GabalabError, OSError) as error:
-        print(f"gabalab: {error}", file=sys.stderr)
+        print(f"gabalab: {with_flags(str(error), app)}", file=sys.stderr)
         return 1
     except MemoryError:
         print("gabalab: Out of memory. Use fewer --jobs, or a smaller study.", file=sys.stderr)
@@ -97,4 +101,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("gabalab: Interrupted. A command with --out resumes when you run it again.", file=sys.stderr)
         return 130
+    finally:
+        warnings.formatwarning = usual
     return 0

@@ -4,7 +4,10 @@ import re
 import sys
 from pathlib import Path
 
+from cyclopts import App
+
 from gabalab.cli.options import Many, given, listed, pairs, quantities, quantity
+from gabalab.cli.wording import with_flags
 from gabalab.errors import InputError
 
 __all__ = ["analyse", "animate", "export"]
@@ -120,7 +123,7 @@ def analyse(
         **given(surrogates=surrogates, alpha=alpha, prominence=prominence, seed=seed, out=out, overwrite=overwrite),
     )
     for note in settings_of(results)["notes"]:
-        print(note, file=sys.stderr)
+        print(with_flags(note, App(default_command=analyse)), file=sys.stderr)
     print(out / "report.html")
 
 

@@ -41,7 +41,7 @@ def read_activity(source: object, selection: Selection | None = None) -> Activit
     if (others or not files) and (
         selection.columns or selection.roles or selection.time_unit is not None or selection.trials
     ):
-        raise InputError("Only a table takes --columns, --roles, --time-unit and --trials.")
+        raise InputError("Only a table takes `columns`, `roles`, `time_unit` and `trials`.")
     if not files:
         activity = from_objects(source, selection)
     elif others and others[0].suffix.lower() in LIBRARIES:

@@ -107,7 +107,9 @@ def _check_clock(trains: Sequence[NDArray], observed: Sequence[NDArray], trials:
     if (_piled(trials) and (any(restarts) or not ignored)) or any(
         restart and _piled(own) for restart, own in zip(restarts, observed, strict=True)
     ):
-        remedy = "Give the spikes as a table with a column trial" + ("" if any(restarts) else ", or --ignore-trials")
+        remedy = "Give the spikes as a table with a column trial" + (
+            "" if any(restarts) else ", or `ignore_trials=True`"
+        )
         raise InputError(
             "The trials all start at the same time, or lie over each other, so the file does not say which spike "
             f"belongs to which trial. {remedy}."

@@ -30,7 +30,7 @@ def check_spikes(table: TextTable, columns: SpikeColumns, times: NDArray) -> Non
         name = (sampled or numeric)[0]
         raise InputError(
             f"{table.path} seems to hold samples of {name!r}, as from a voltmeter or multimeter, and not spikes. Give "
-            f"only tables of spikes. If each row is a spike, give --roles {_typed(name, 'ignore')}."
+            f"only tables of spikes. If each row is a spike, give {_typed(name, 'ignore')}."
         )
 
 
@@ -41,7 +41,7 @@ def doubtful(table: TextTable, columns: SpikeColumns) -> list[str]:
         values = set(table.column(name))
         if "offset" in plain(name) and any(re.search("[1-9]", value) for value in values):
             raise InputError(
-                f"{table.path} has a column {name!r}, which may change the times. Add it to them, or give --roles "
+                f"{table.path} has a column {name!r}, which may change the times. Add it to them, or give "
                 f"{_typed(name, 'ignore')}."
             )
         fractions = sum(bool(re.fullmatch(r"\S*[.,]0*[1-9]\S*", value)) and is_numeral(value) for value in values)
@@ -61,7 +61,7 @@ def describes(values: NDArray[np.integer], owners: NDArray[np.integer]) -> NDArr
 def question(name: str) -> InputError:
     return InputError(
         f"What does the column {name!r} mean? It varies within a cell and within a trial, so it may tell trials or "
-        f"cells apart. Give --roles {_typed(name, 'trial')}, {_typed(name, 'cell')}, {_typed(name, 'population')} or "
+        f"cells apart. Give {_typed(name, 'trial')}, {_typed(name, 'cell')}, {_typed(name, 'population')} or "
         f"{_typed(name, 'ignore')}."
     )
 
@@ -75,4 +75,4 @@ def separate_sessions(name: str) -> InputError:
 
 
 def _typed(name: str, role: str) -> str:
-    return f"{name}={role}" if re.fullmatch(r"[\w.-]+", name) else repr(f"{name}={role}")
+    return f"`roles={{{name!r}: {role!r}}}`"

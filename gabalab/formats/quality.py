@@ -35,7 +35,7 @@ def wanted(columns: Mapping[str, Sequence[object]], size: int, good_only: bool) 
         if not good.any():
             good = verdicts == "good"
     if good_only and not good.any():
-        raise InputError("No unit is marked as good, in a column such as quality, group or KSLabel. Drop --good-only.")
+        raise InputError("No unit is marked as good, in a column such as quality, group or KSLabel. Drop `good_only`.")
     if good_only:
         return good, counted("Units that are not marked as good are left out", np.count_nonzero(~good))
     noise = verdicts == "noise"

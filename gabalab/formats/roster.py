@@ -35,7 +35,7 @@ def with_cells(activity: Activity, cells: Mapping[str, Sequence[int]]) -> Activi
     places: dict[tuple[str, str], int] = {}
     for place, (name, number) in enumerate(roster):
         if places.setdefault((folded(name) * by_name, number), place) != place:
-            raise InputError(f"--cells has the cell {number} twice, and the recording does not tell the two apart.")
+            raise InputError(f"`cells` has the cell {number} twice, and the recording does not tell the two apart.")
     # A cell that the source marks as noise, or never observed, is not a silent one.
     omitted = {(folded(name) * by_name, number) for name, number in activity.omitted}
     omitted -= {
@@ -47,14 +47,14 @@ def with_cells(activity: Activity, cells: Mapping[str, Sequence[int]]) -> Activi
     for name, number in zip(activity.populations.tolist(), activity.names.tolist(), strict=True):
         if (key := (folded(name) * by_name, number)) not in places:
             of = f" of {name}" * by_name
-            raise InputError(f"The recording has a cell {number}{of}, which is not in --cells. List every cell there.")
+            raise InputError(f"The recording has a cell {number}{of}, which is not in `cells`. List every cell there.")
         moved.append(places[key])
     if len(set(moved)) < len(moved):
-        raise InputError("The recording has two cells of one number, which --cells cannot tell apart. Leave it out.")
+        raise InputError("The recording has two cells of one number, which `cells` cannot tell apart. Leave it out.")
     populations, names = map(np.array, zip(*roster, strict=True))
     lacking = ", ".join(f"{n:,} of {name}" for name, n in Counter(np.delete(populations, moved).tolist()).items())
     note = (
-        f"Cells in --cells that never fire in the recording: {lacking}. They count as silent, which lowers rates and "
+        f"Cells in `cells` that never fire in the recording: {lacking}. They count as silent, which lowers rates and "
         "participation, so list only cells that were recorded."
     )
     placed = np.array(moved, np.int32)[activity.cells]
@@ -80,9 +80,9 @@ def only_firing(activity: Activity, sorted_units: bool) -> Activity:
         series.setdefault("" if shared else population, []).append(name)
     skipped = sum(map(skipped_numbers, series.values()))
     if skipped <= FEW * len(listed):
-        return activity.noting("A table lists only cells that fire. If others were recorded, give all with --cells.")
+        return activity.noting("A table lists only cells that fire. If others were recorded, give all with `cells`.")
     return replace(activity, sized=False).noting(
         f"The numbers of these {len(listed):,} cells skip {skipped:,} others, which may have been silent or not "
-        "recorded. So there is no mean rate or participation. Give all the recorded cells with --cells; or, if the "
-        "numbers are a spike sorter's, give their column the role unit, as in --roles cell=unit."
+        "recorded. So there is no mean rate or participation. Give all the recorded cells with `cells`; or, if the "
+        "numbers are a spike sorter's, give their column the role unit, as in `roles={'cell': 'unit'}`."
     )

@@ -64,7 +64,7 @@ class Selection:
         if self.lfp is None:
             found = [path for path, name in names.items() if "lfp" in name.casefold()]
             if len(found) > 1:
-                return found[0], f"The LFP is {found[0]}. --lfp can choose another: {', '.join(found[1:])}."
+                return found[0], f"The LFP is {found[0]}. `lfp` can choose another: {', '.join(found[1:])}."
             return next(iter(found), None), ""
         wanted = self.lfp.strip("/")
         found = [path for path, name in names.items() if name == self.lfp]
@@ -72,7 +72,7 @@ class Selection:
         if not found:
             raise unknown("signal", self.lfp, names)
         if len(found) > 1:
-            raise InputError(f"{len(found)} signals are named {self.lfp!r}. Give --lfp one of: {', '.join(found)}.")
+            raise InputError(f"{len(found)} signals are named {self.lfp!r}. Give `lfp` one of: {', '.join(found)}.")
         return found[0], ""
 
     def column(self, channels: int) -> int:

@@ -35,7 +35,7 @@ def inferred_spans(
         return np.array([[start, stop]]), ""
     counts = np.array([len(times) for times in trials])
     if not counts.any():
-        raise InputError("There are no spikes to tell how long the recording is. Give --start and --stop.")
+        raise InputError("There are no spikes to tell how long the recording is. Give `start` and `stop`.")
     firing = [times for times in trials if len(times)]
     spans = np.array([(times.min(), times.max()) for times in firing])
     if not np.isfinite(spans).all():
@@ -55,7 +55,7 @@ def inferred_spans(
     for side, given in enumerate(window):
         if given is not None:
             edges[:, side] = given
-    note = "The start and stop of a trial are inferred from its spikes. Give --start and --stop for exact rates."
+    note = "The start and stop of a trial are inferred from its spikes. Give `start` and `stop` for exact rates."
     return edges, note if None in window else ""
 
 
@@ -72,16 +72,16 @@ def _check_lengths(spans: NDArray, window: Window, usual: float) -> None:
     before = np.zeros(len(spans)) if start is None else (spans[:, 0] - start).clip(0)
     after = np.zeros(len(spans)) if stop is None else (stop - spans[:, 1]).clip(0)
     for silences, others, what in (
-        (after, before, "end long before --stop"),
-        (before, after, "begin long after --start"),
+        (after, before, "end long before `stop`"),
+        (before, after, "begin long after `start`"),
     ):
         # A silence that all the trials share is a part of the response.
         longest = max(usual, SILENCES * silences.min(), SILENCES * others.min())
         if odd := np.count_nonzero(silences > longest):
             raise InputError(
                 f"The spikes of {odd:,} of the trials {what}, and those of others do not. If those trials were "
-                f"shorter, leave that option out, or choose a part that all have. If they were silent, give --trials "
-                f"{len(spans)}."
+                f"shorter, leave that option out, or choose a part that all have. If they were silent, give "
+                f"`trials={len(spans)}`."
             )
 
 
@@ -95,7 +95,7 @@ def _in_turn(spans: NDArray, counts: NDArray, window: Window, usual: float) -> t
     if sparse or not counts.all() or (window != (None, None) and counts.sum() < FEWEST_SPIKES):
         raise InputError(
             "The trials seem to follow each other on one clock, and have too few spikes to show their edges. Count "
-            "time from each trial's own start, or give --ignore-trials if there was no pause between them."
+            "time from each trial's own start, or give `ignore_trials=True` if there was no pause between them."
         )
     # Poisson firing leaves one mean interval before a trial's first spike, and one after its last.
     interval = max(np.diff(edges).sum() / max((counts - 2).sum(), len(counts)), BIN)

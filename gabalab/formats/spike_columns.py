@@ -67,7 +67,7 @@ class SpikeColumns:
             if found and re.fullmatch(VAGUE, plain(found[0])) and (given or _counts_rows(table, found[0])):
                 found = []
             if len(found) > 1 or not (found or given or role != "cell"):
-                raise _not_one(table, role, found, f"Say what they are with --roles, such as NAME={role}.")
+                raise _not_one(table, role, found, f"Say what they are, as in `roles={{'NAME': '{role}'}}`.")
             if found or given:
                 labels[role] = given + found
         used = {time, offset, *(name for names in labels.values() for name in names)}
@@ -94,16 +94,16 @@ def _time(table: TextTable, names: list[str], selection: Selection) -> tuple[str
     units = {name: UNITS.get(match[1]) for name in names if (match := TIME.fullmatch(folded(name)))}
     found = [name for name, unit in units.items() if unit] or list(units)
     if len(found) != 1:
-        raise _not_one(table, "time_ms or time_s", found, "Name all its columns in order with --columns.")
+        raise _not_one(table, "time_ms or time_s", found, "Name all its columns in order with `columns`.")
     time, stated, given = found[0], units[found[0]], selection.time_unit
     if given is None:
         if stated is None:
             raise InputError(
-                f"{table.path}: which unit has the column {time!r}? Give --time-unit, such as ms, or 0.1ms for steps."
+                f"{table.path}: which unit has the column {time!r}? Give `time_unit`, such as ms, or 0.1ms for steps."
             )
         return time, stated
     if stated and not math.isclose(stated, float(given)):
-        raise InputError(f"{table.path} has the column {time!r}, but --time-unit is {text(given)}.")
+        raise InputError(f"{table.path} has the column {time!r}, but `time_unit` is {text(given)}.")
     return time, stated or float(given)
 
 

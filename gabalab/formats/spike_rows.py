@@ -85,7 +85,7 @@ def _parts(path: Path, selection: Selection) -> tuple[list[_Part], SpikeColumns 
         first = next(tables, None)
     except InputError as error:
         if "holds values" in str(error):
-            raise InputError(f"{error} Or give --columns, such as: --columns time_ms cell") from None
+            raise InputError(f"{error} Or name the columns, as in `columns=['time_ms', 'cell']`") from None
         raise
     if first is None:
         return [], None
@@ -103,7 +103,7 @@ def _parts(path: Path, selection: Selection) -> tuple[list[_Part], SpikeColumns 
         parts.append(_Part(times, labels, {name: pd.Categorical(table.column(name)) for name in others}))
     cells = parts[0].labels["cell"].categories
     if selection.columns and (timed := [label for label in cells if re.fullmatch(r"\d*[.,][\deE+-]+", label)]):
-        raise InputError(f"{path} has a cell {timed[0]}, which looks like a time. Are the --columns in this order?")
+        raise InputError(f"{path} has a cell {timed[0]}, which looks like a time. Are the `columns` in this order?")
     return parts, columns
 
 

@@ -52,7 +52,7 @@ def _activity(files: Files, selection: Selection) -> tuple[Activity, bool]:
         activity = _in_trials(rows.times, cells, trial, names, populations, selection)
     elif selection.trials not in (None, 1):
         raise InputError(
-            "--trials needs a column of trials, and no --ignore-trials. Name one, as in --roles run=trial."
+            "`trials` needs a column of trials, and no `ignore_trials`. Name one, as in `roles={'run': 'trial'}`."
         )
     else:
         if (
@@ -61,7 +61,7 @@ def _activity(files: Files, selection: Selection) -> tuple[Activity, bool]:
             and len(trial[0]) > 1
         ):
             raise InputError(
-                "Each trial has a clock of its own, so --ignore-trials would lay them over each other. Leave it out."
+                "Each trial has a clock of its own, so `ignore_trials` would lay them over each other. Leave it out."
             )
         activity = one_trial(rows.times, cells, names, populations, selection.window)
     unused = f"These columns are not used: {', '.join(rows.unused)}." if rows.unused else ""
@@ -77,11 +77,11 @@ def _in_trials(
     if selection.trials is None and skipped:
         raise InputError(
             f"The numbers of the {listed:,} trials skip {skipped:,} others, and a table has no row for a silent trial. "
-            f"If they were silent, give the number of all trials, such as --trials {listed + skipped}. If they were "
-            f"not recorded or are excluded, give --trials {listed}."
+            f"If they were silent, give the number of all trials, such as `trials={listed + skipped}`. If they were "
+            f"not recorded or are excluded, give `trials={listed}`."
         )
     if (total := selection.trials or listed) < listed:
-        raise InputError(f"--trials is {total:,}, but {listed:,} trials have spikes.")
+        raise InputError(f"`trials` is {total:,}, but {listed:,} trials have spikes.")
     trials = _split(times, cells, trial[1]) + [(times[:0], cells[:0])] * (total - listed)
     spans, note = inferred_spans([own for own, _ in trials], selection.window, alike=selection.trials is not None)
     reached = np.flatnonzero(spans[:, 1] > spans[:, 0])

@@ -9,7 +9,7 @@ from brian2 import Quantity, ms
 from numpy.typing import ArrayLike, NDArray
 
 from gabalab.arrays import read_npy, read_npz, read_state_dict
-from gabalab.errors import InputError, unknown
+from gabalab.errors import InputError, suggesting, unknown
 from gabalab.models.ping import PING, PROJECTIONS, Model, PingNetwork
 from gabalab.models.readout_scale import USUAL_RATE, scaled_if_supported
 from gabalab.storage import user_path
@@ -33,6 +33,7 @@ CHECKPOINTS = (".pt", ".pth")
 MOST_CONFIG_BYTES = 2**22
 
 
+@suggesting
 def import_weights(
     source: str | Path | Mapping[str, ArrayLike],
     *,

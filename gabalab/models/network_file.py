@@ -10,7 +10,7 @@ import numpy as np
 from brian2 import Quantity, ms
 from numpy.typing import NDArray
 
-from gabalab.errors import InputError, unknown
+from gabalab.errors import InputError, suggesting, unknown
 from gabalab.models import control
 from gabalab.models.archive import load_archive, load_several, save_archive, shipped
 from gabalab.models.ping import MODELS, PING, PROJECTIONS, Model, PingNetwork, model_named
@@ -28,6 +28,7 @@ def shipped_networks() -> list[str]:
     return shipped("network")
 
 
+@suggesting
 def save_network(network: PingNetwork, path: str | Path) -> None:
     """Write `network` to `path`, with the weights in the precision that they have."""
     registered = MODELS.get(network.model.name, network.model)
@@ -44,6 +45,7 @@ def save_network(network: PingNetwork, path: str | Path) -> None:
     save_archive(path, header, network.weights)
 
 
+@suggesting
 def load_network(source: str | Path | PingNetwork, *, keep: Kept = ()) -> PingNetwork:
     """A shipped network by name, such as "fixed-rate-42", or the network in a file.
 
@@ -88,7 +90,7 @@ def _check_edits(name: str, model: Model, values: Mapping[str, Quantity], header
         return "; ".join(f"{pair} the model {model.name!r}" for pair in pairs)
 
     differing = [key for key, value in values.items() if not is_models(key, value)]
-    remedy = "Say which value you mean: gabalab modify FILE --set NAME=VALUE --out NEW_FILE"
+    remedy = "Say which value you mean: `load_network(FILE, keep=[NAME])`"
     if "model_parameters" in header:
         earlier = {key: header["model_parameters"][key] for key in differing if key in header["model_parameters"]}
         if edited := [key for key, was in earlier.items() if not is_models(key, parse(key, was, values[key]))]:

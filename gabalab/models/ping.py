@@ -191,7 +191,7 @@ def make_known(model: Model) -> None:
 
 def model_named(name: str) -> Model:
     if name not in MODELS:
-        advice = "To use your own, first import the module that registers it (--import MODULE)."
+        advice = "To use your own, first `import` the module that registers it."
         raise InputError(f"{unknown('model', name, MODELS)} {advice}")
     return MODELS[name]
 

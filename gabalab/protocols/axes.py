@@ -28,7 +28,7 @@ def axis(name: str, values: Quantity | ArrayLike, unit: Quantity | float, sign: 
 
 
 def value_meant(name: str, given: Any, values: Any) -> Any:
-    """The one of a result's `values` that `--at` means. A bare number is in their unit, and three digits are enough."""
+    """The one of a result's `values` that `at` means. A bare number is in their unit, and three digits are enough."""
     unit, values = UNITS.get(getattr(values, "units", ""), 1.0), np.unique(values)
     if values.dtype.kind in "UO":
         if str(given) not in values:

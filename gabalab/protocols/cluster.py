@@ -88,7 +88,7 @@ def connect(scheduler: Any) -> Iterator[Cluster]:
         except (distributed.KilledWorker, distributed.CancelledError, distributed.comm.CommClosedError) as error:
             raise SetupError(
                 f"The cluster lost a piece ({type(error).__name__}): its scheduler stopped, or its workers keep "
-                "dying. See their logs. A command with --out resumes when you run it again."
+                "dying. See their logs. A study with `out` resumes when you run it again."
             ) from None
 
 

@@ -10,6 +10,7 @@ from brian2 import Hz, Quantity, ms
 from gabalab.analysis import Bootstrap
 from gabalab.analysis.bootstrap import STATISTICS
 from gabalab.datasets import Images, load_images
+from gabalab.errors import suggesting
 from gabalab.models import Control, PingNetwork, load_control, load_network
 from gabalab.models.control import intensity_of
 from gabalab.models.readout import MOST_SATURATED, WITHHELD, credit
@@ -27,6 +28,7 @@ __all__ = ["evaluate", "summary", "table"]
 TOLERANCE = 0.15  # between a trial's frequency and the spectral peak
 
 
+@suggesting
 def evaluate(
     network: str | Path | PingNetwork,
     *,

@@ -11,7 +11,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from gabalab.datasets import Images
-from gabalab.errors import InputError
+from gabalab.errors import InputError, suggesting
 from gabalab.models import Control, PingNetwork
 from gabalab.protocols.contents import edited
 from gabalab.protocols.netcdf import read_netcdf, write_netcdf
@@ -90,11 +90,13 @@ def settings_of(results: xr.Dataset) -> dict:
     return json.loads(results.attrs["settings"])
 
 
+@suggesting
 def save_results(results: xr.Dataset, path: str | Path) -> None:
     """Write `results` as NetCDF, whole or not at all, and with a checksum of every byte."""
     write_netcdf(results, user_path(path))
 
 
+@suggesting
 def load_results(path: str | Path) -> xr.Dataset:
     """Read a `results.nc`, or the one in a folder."""
     path = user_path(path)
@@ -112,5 +114,5 @@ def load_results(path: str | Path) -> xr.Dataset:
     except (LookupError, TypeError, ValueError) as error:
         raise InputError(f"{path} is damaged: its attributes `settings` and `contents` cannot be read.") from error
     if changed:
-        warnings.warn(f"In {path}, these were edited or damaged after the study: {', '.join(changed)}.", stacklevel=2)
+        warnings.warn(f"In {path}, these were edited or damaged after the study: {', '.join(changed)}.", stacklevel=3)
     return results

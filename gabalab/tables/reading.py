@@ -93,7 +93,7 @@ class _Layout:
         if given:
             data = (k for k, (_, cells) in enumerate(rows) if cells[0][:1] != "#" and any(map(is_numeral, cells)))
             start = next((k for k in data if len(rows[k][1]) >= width), len(rows))
-            names, source = list(given), "--columns"
+            names, source = list(given), "`columns`"
             header = rows[start - 1][1] if start else names
         else:
             first = [_uncommented(cells) for _, cells in rows[:PEEK]]  # NumPy writes a header as a comment

@@ -84,7 +84,9 @@ class TextTable:
         for name, row, cell in marked if len(fitting) > 1 else ():
             # Semicolons are the separator where a point groups thousands.
             if "," in cell or self.separator == ";":
-                cause = f"holds {cell!r}, whose mark may be decimal or group thousands. Pass --decimal . or --decimal ,"
+                cause = (
+                    f"holds {cell!r}, whose mark may be decimal or group thousands. Give `decimal='.'` or `decimal=','`"
+                )
                 raise self._fault(name, row, cause)
         return fitting[0] if marked else None
 
@@ -107,7 +109,7 @@ class TextTable:
             if cause := identifier(name, values):
                 raise InputError(
                     f"In {self.path}, the column {name!r} {cause}. As a feature it could give away the labels: leave "
-                    f"it out with --ignore. If it is a measurement, add its unit to its name, as in '{name} (mm)'."
+                    f"it out with `ignore`. If it is a measurement, add its unit to its name, as in '{name} (mm)'."
                 )
         return features, labels
 
@@ -134,8 +136,8 @@ class TextTable:
         if len(likely) != 1:
             listed = shorten(", ".join(likely or names), 200, placeholder=" ...")
             raise InputError(
-                f"In {self.path}, the labels could be any of {listed}. Name the column with --label, and those that "
-                "are not features with --ignore."
+                f"In {self.path}, the labels could be any of {listed}. Name the column with `label`, and those that "
+                "are not features with `ignore`."
             )
         return likely[0]
 

@@ -70,7 +70,7 @@ def test_a_lesser_name_yields_to_a_usual_one(read):
 def test_a_column_that_may_tell_trials_or_cells_apart_is_asked_about(read, monkeypatch):
     monkeypatch.setattr(spike_rows, "ROWS", 100)  # it is constant in the first part
     rows = pd.concat([spikes(seed=block).assign(block=block) for block in (1, 2)])
-    with pytest.raises(InputError, match=r"What does the column 'block' mean.*--roles block=trial"):
+    with pytest.raises(InputError, match=r"What does the column 'block' mean.*`roles={'block': 'trial'}`"):
         read(rows)
     for role, shape in {"trial": (5, 12), "cell": (10, 6), "population": (10, 6), "ignore": (5, 6)}.items():
         found = read(rows, roles={"Block": role}, **SECOND)
@@ -103,19 +103,19 @@ def test_trials_are_not_ignored_if_that_would_overlay_them(read):
 def test_trials_that_a_table_skips_are_asked_about(read, label):
     rows = spikes(100, rate=0.7, cells=1)
     rows["trial"], listed = rows.trial.map(label.format), rows.trial.nunique()
-    with pytest.raises(InputError, match=f"If they were silent.*--trials {listed}."):
+    with pytest.raises(InputError, match=f"If they were silent.*`trials={listed}`."):
         read(rows, **SECOND)
     assert read(rows, trials=100, **SECOND).rates == pytest.approx(len(rows) / 100)
     assert read(rows, trials=100).rates == pytest.approx(len(rows) / 100, rel=0.05)
     assert read(rows, trials=listed, **SECOND).duration == listed
-    with pytest.raises(InputError, match=f"--trials is 3, but {listed}"):
+    with pytest.raises(InputError, match=f"`trials` is 3, but {listed}"):
         read(rows, trials=3)
 
 
 def test_a_trial_that_ends_early_is_not_padded_with_silence_unasked(read):
     rows = spikes(3, rate=100).query("trial < 2 or time_s < 0.5")
     assert_allclose(read(rows).spans, [[0, 1], [0, 1], [0, 0.5]], atol=0.01)
-    with pytest.raises(InputError, match=r"1 of the trials end long before --stop.*--trials 3"):
+    with pytest.raises(InputError, match=r"1 of the trials end long before `stop`.*`trials=3`"):
         read(rows, **SECOND)
     assert read(rows, trials=3, **SECOND).duration == 3
     assert read(rows.query("0.3 < time_s < 0.4"), **SECOND).duration == 3  # a response, in silence

@@ -85,7 +85,7 @@ def test_pickles_are_never_loaded(rewrite, tmp_path):
     ("changes", "cause"),
     [
         ({"format": 2}, "has format 2, and this gabalab reads format 1"),
-        ({"model": "pong"}, "Unknown model 'pong'.*import the module"),
+        ({"model": "pong"}, "Unknown model 'pong'.*`import` the module"),
         ({"equations_hash": "0"}, "other equations"),
         ({"dt": "0.1 mV"}, "dt must be a number and one of the units ms"),
         ({"history": 3}, "damaged"),

@@ -212,7 +212,7 @@ def test_another_runs_network_is_replaced_only_on_request(whole_run, tmp_path):
     first = train(BRIEF, images=FEW, seed=1, jobs=1, out=out)
     written = out.stat().st_mtime_ns
     assert train(BRIEF, images=FEW, seed=1, jobs=1, out=out).fingerprint == first.fingerprint
-    with pytest.raises(InputError, match="--overwrite"):
+    with pytest.raises(InputError, match="overwrite=True"):
         train(BRIEF, images=FEW, seed=0, jobs=1, out=out)
     assert out.stat().st_mtime_ns == written
     train(BRIEF, images=FEW, seed=0, jobs=1, out=out, overwrite=True)

@@ -146,7 +146,7 @@ def test_different_results_are_replaced_only_on_request(conduct, copy, mini_netw
     changes |= {"decays": 3 * ms, "images": mini_images[1:4], "precision": "float64", "backend": "brian2"}
     networks = [replace(wire_network(seed=1), name=NAME), named.with_parameters({"tau_ampa": 3 * ms})]
     for name, value in [*changes.items(), *(("networks", network) for network in networks)]:
-        with pytest.raises(InputError, match=r"other settings.*--overwrite"):
+        with pytest.raises(InputError, match=r"other settings.*overwrite=True"):
             conduct(copy, **{name: value})
     assert contents(copy) == before
     conduct(copy, seed=6, overwrite=True)
@@ -190,7 +190,7 @@ def test_a_study_that_xarray_saved_again_is_still_finished(conduct, finished, co
 def test_an_edited_result_is_neither_taken_for_the_study_nor_replaced(conduct, finished, copy, edit, save):
     save(edit(finished[1]), copy / "results.nc")
     before = contents(copy)
-    with pytest.raises(InputError, match=r"were edited.*--overwrite"):
+    with pytest.raises(InputError, match=r"were edited.*overwrite=True"):
         conduct(copy)
     assert contents(copy) == before
 
@@ -231,7 +231,7 @@ def test_results_of_other_code_are_not_passed_off_as_new(conduct, copy, monkeypa
 @pytest.mark.parametrize("name", ["results.nc", "summary.json", "report.html", "figure-1-dynamics.png"])
 def test_someone_elses_file_is_left_alone(conduct, tmp_path, name):
     (tmp_path / name).write_text("mine")
-    with pytest.raises(InputError, match="--overwrite"):
+    with pytest.raises(InputError, match="overwrite=True"):
         conduct(tmp_path)
     assert contents(tmp_path) == {name: b"mine"}
 

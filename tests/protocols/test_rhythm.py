@@ -92,7 +92,7 @@ def test_locking_is_the_vector_strength():
         ({"delay": 0.25 * ms}, "whole number of 0.1 ms steps"),
         ({"pulse_width": 30 * ms}, "at most 25 ms"),
         ({"inh": 0}, "from 1"),
-        ({"model": "pong"}, "--import"),
+        ({"model": "pong"}, "`import`"),
     ],
 )
 def test_bad_settings_are_refused(change, cause):

@@ -103,7 +103,7 @@ def test_adding_points_computes_only_those(run, computed, tmp_path, no_report):
     assert sum(computed) == 30 - 6
     xr.testing.assert_identical(extended, run(**larger))
     xr.testing.assert_identical(extended, load_results(tmp_path))
-    with pytest.raises(InputError, match="--overwrite"):
+    with pytest.raises(InputError, match="overwrite=True"):
         run(**larger | {"samples": 2}, out=tmp_path)
     xr.testing.assert_identical(extended, load_results(tmp_path))
 

@@ -17,7 +17,7 @@ from tqdm import tqdm
 
 from gabalab.cores import core_count
 from gabalab.datasets import Images
-from gabalab.errors import InputError
+from gabalab.errors import InputError, suggesting
 from gabalab.models.encoder import encode
 from gabalab.models.network_file import load_network, save_network
 from gabalab.models.ping import PingNetwork, make_known
@@ -45,6 +45,7 @@ PACE_IMAGES = 200  # on which a network's own rate is measured
 UNITS = {"w_in": float(uS), "w_out": 1.0}  # the backends take SI units
 
 
+@suggesting
 def train(
     recipe: str | Recipe = "fixed-rate",
     *,
@@ -123,7 +124,8 @@ class _Trainer:
         pace = self.gradient.paced_rate(_working(self.network.weights), inputs, noise_index(images.indices))
         if not pace:
             raise InputError(
-                f"The {recipe.paced} cells of {self.network.name} never fire, so there is no rate to keep. Give --pace."
+                f"The {recipe.paced} cells of {self.network.name} never fire, so there is no rate to keep. "
+                "Give the recipe a `pace`."
             )
         return pace
 

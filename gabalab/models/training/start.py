@@ -47,7 +47,7 @@ def continued(recipe: Recipe, start: PingNetwork, images: Images) -> PingNetwork
     if recipe.model.name != start.model.name and not (usual and recipe.parameters.keys() <= start.parameters.keys()):
         raise InputError(
             f"{start.name} has the model {start.model.name!r}, and the recipe has {recipe.model.name!r}. "
-            "To change its model, pass --model, or start from network.with_model(model)."
+            "To change its model, pass `start=network.with_model(model)`."
         )
     images.check_fits(start.sizes["input"], start.sizes["out"])
     return start.with_parameters(recipe.parameters)

@@ -13,7 +13,7 @@ from brian2 import Hz, Quantity, ms
 from gabalab.analysis import Bootstrap
 from gabalab.analysis.bootstrap import STATISTICS
 from gabalab.datasets import Images, sample_images
-from gabalab.errors import InputError
+from gabalab.errors import InputError, suggesting
 from gabalab.models import LOOP_OFF, Networks, PingNetwork, load_networks
 from gabalab.models.precision import single_agrees
 from gabalab.protocols.axes import axis, check_alike
@@ -32,6 +32,7 @@ __all__ = ["DECAYS", "decision_time"]
 DECAYS = np.unique([np.geomspace(*ends, 7) for ends in ((3, 6), (6, 12), (12, 30))]) * ms
 
 
+@suggesting
 def decision_time(
     networks: Networks = "fixed-rate-42",
     *,

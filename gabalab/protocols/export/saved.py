@@ -48,7 +48,7 @@ class Saved:
                 }
                 # A study from 0.1.0 names no scale, and had 1.
                 return network.with_parameters(changes).with_readout_scale(wanted.get("readout_scale", 1.0))
-        raise InputError(f"No network here has the weights and equations of {name!r}. Give its file with --network.")
+        raise InputError(f"No network here has the weights and equations of {name!r}. Give its file with `networks`.")
 
     def images(
         self, split: Literal["test", "validation"] = "test", seed: int | None = None, shuffled: bool = False
@@ -64,9 +64,7 @@ class Saved:
                 # Version 0.1.0 took the end of the training file, even of one that is sorted by class.
                 found = load_images("train", self.data)[-len(every) :].balanced(len(found), seed)
         if describe(found) != wanted:
-            raise InputError(
-                f"These are not the {split} images of the study. Give its --data, or in Python its own `images`."
-            )
+            raise InputError(f"These are not the {split} images of the study. Give its `data`, or its own `images`.")
         return found
 
     @cached_property

@@ -140,7 +140,7 @@ def _problem(saved: Saved, described: Mapping[str, Any]) -> Problem:
     if (key := ("problem", described["name"])) not in saved.kept:
         problem = load_problem(described["name"], described["patterns"], described["tests"], saved.data)
         if problem.describe() != described:
-            raise InputError(f"These are not the study's patterns of {described['name']}. Give its --data.")
+            raise InputError(f"These are not the study's patterns of {described['name']}. Give its `data`.")
         saved.kept[key] = problem
     return saved.kept[key]
 

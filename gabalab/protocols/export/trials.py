@@ -17,7 +17,7 @@ from gabalab.analysis import find_volleys
 from gabalab.analysis.trains import to_neo
 from gabalab.backends import Trace
 from gabalab.datasets import Images
-from gabalab.errors import InputError, unknown
+from gabalab.errors import InputError, suggesting, unknown
 from gabalab.models import Networks
 from gabalab.protocols.axes import value_meant
 from gabalab.protocols.export.contract import LFP_PROXY, Trial
@@ -36,6 +36,7 @@ MOST_TRAINS = 200_000  # at 0.1 ms and 2 kB each
 MOST_SAMPLES = 2**28  # in one run, and in the block
 
 
+@suggesting
 def replay_trials(
     results: xr.Dataset | str | Path,
     at: Mapping[str, object] | None = None,
@@ -71,7 +72,7 @@ def replay_trials(
         raise InputError(f"record takes the names of variables, such as v, or lfp; not {name!r}.")
     cells, every = whole("cells", cells), whole("every", every)
     if json.loads(results.attrs["versions"]) != versions():
-        warnings.warn("The study was run with other versions of the libraries, so spikes may differ.", stacklevel=2)
+        warnings.warn("The study was run with other versions of the libraries, so spikes may differ.", stacklevel=3)
     asked = {name: _listed(name, values) for name, values in (at or {}).items()}
     count = math.prod(map(len, asked.values()))
 
@@ -84,7 +85,7 @@ def replay_trials(
         traces |= {"lfp": Trace("exc", LFP_PROXY, every)} if "lfp" in record else {}
         widths = [sizes[trace.group] for trace in traces.values()]
         if steps / every * max(sum(widths), count * sum(min(cells, width) for width in widths)) > MOST_SAMPLES:
-            raise InputError(f"That is more than {MOST_SAMPLES:,} samples. Raise --every, or record less.")
+            raise InputError(f"That is more than {MOST_SAMPLES:,} samples. Raise `every`, or record less.")
         return traces
 
     def choose(name: str, values: Any) -> Any:

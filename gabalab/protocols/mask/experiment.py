@@ -13,6 +13,7 @@ from brian2 import Hz, Quantity, ms
 from numpy.typing import ArrayLike
 
 from gabalab.datasets import Images, sample_images
+from gabalab.errors import suggesting
 from gabalab.models import Control, Networks, load_controls, load_networks
 from gabalab.models.precision import single_agrees
 from gabalab.protocols.axes import axis, check_alike
@@ -34,6 +35,7 @@ EXAMPLES = 5
 MASKS_A_PIECE = 20_000
 
 
+@suggesting
 def masking(
     networks: Networks = FIXED_RATE,
     *,

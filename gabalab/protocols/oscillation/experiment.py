@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from gabalab.analysis import Bootstrap
 from gabalab.analysis.bootstrap import STATISTICS
 from gabalab.analysis.consensus import NO_FREQUENCY, TALLY, consensus
-from gabalab.errors import InputError, unknown
+from gabalab.errors import InputError, suggesting, unknown
 from gabalab.models import PING, Model, PingNetwork
 from gabalab.models.driven import CONSTANTS, DrivenNetwork
 from gabalab.models.ping import model_named
@@ -44,6 +44,7 @@ MOST_TRIALS = 10**6
 MOST_DELAY = 100 * ms
 
 
+@suggesting
 def rhythm(
     model: str | Model = PING,
     *,

@@ -15,7 +15,7 @@ from gabalab.analysis import Bootstrap
 from gabalab.analysis.bootstrap import STATISTICS
 from gabalab.analysis.consensus import NO_FREQUENCY, consensus
 from gabalab.datasets import Images, sample_images
-from gabalab.errors import InputError, unknown
+from gabalab.errors import InputError, suggesting, unknown
 from gabalab.models import Networks, PingNetwork, load_networks
 from gabalab.protocols.axes import check_alike
 from gabalab.protocols.perturbation.changes import EXPERIMENTS
@@ -35,6 +35,7 @@ MEASURES = ("accuracy", "e_rate", "i_rate", "frequency", "accepted", "synchrony"
 Condition = tuple[tuple[str, float], ...]  # the settings that differ from the network's own
 
 
+@suggesting
 def perturb(
     networks: Networks = "fixed-rate-42",
     *,

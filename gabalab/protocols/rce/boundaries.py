@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from gabalab import theory
 from gabalab.analysis.outcomes import outcome_shares
+from gabalab.errors import suggesting
 from gabalab.geometry import geometry_named
 from gabalab.models.rce import RCEClassifier, relax
 from gabalab.protocols.rce.hemisphere import LAYOUTS, from_disc
@@ -55,6 +56,7 @@ MAPS: Meanings = {
 }
 
 
+@suggesting
 def rce_boundaries(
     problems: Sources = None,
     *,

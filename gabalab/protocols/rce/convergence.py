@@ -8,6 +8,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from gabalab import theory
+from gabalab.errors import suggesting
 from gabalab.models.rce import RULES, RCEClassifier
 from gabalab.protocols.axes import axis
 from gabalab.protocols.rce.problems import Problem, Sources
@@ -42,6 +43,7 @@ MEANINGS: Meanings = {
 }
 
 
+@suggesting
 def rce_convergence(
     problems: Sources = None,
     *,

@@ -183,7 +183,7 @@ def _table(table: TextTable, label: str | None, ignore: Sequence[str], drop_conf
     if not 2 <= classes <= min(MOST_CLASSES, len(labels) / 2):
         raise InputError(
             f"{path} has {classes:,} different labels in {len(labels):,} rows. There must be from 2 to "
-            f"{MOST_CLASSES:,}, and two rows a label on average. Name the right column with --label."
+            f"{MOST_CLASSES:,}, and two rows a label on average. Name the right column with `label`."
         )
     sample = Sample(features, labels)
     if sample.gamma == 0 and not drop_conflicts:
@@ -191,7 +191,8 @@ def _table(table: TextTable, label: str | None, ignore: Sequence[str], drop_conf
         second = np.argmax((features == features[first]).all(axis=1) & (labels != labels[first]))
         raise InputError(
             f"{path}, lines {table.lines[first]} and {table.lines[second]} hold the same pattern with the labels "
-            f"{labels[first]} and {labels[second]}, so no cover is consistent. Mend them, or pass --drop-conflicts."
+            f"{labels[first]} and {labels[second]}, so no cover is consistent. Mend them, or pass "
+            "`drop_conflicts=True`."
         )
     kept = (sample.rho > 0) & ~copied_rows(features, labels)  # or a row would be tested after its copy was learnt
     names, codes = np.unique(labels[kept], return_inverse=True)

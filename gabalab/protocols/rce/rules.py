@@ -7,6 +7,7 @@ import numpy as np
 import xarray as xr
 
 from gabalab import theory
+from gabalab.errors import suggesting
 from gabalab.models.rce import RULES, RCEClassifier
 from gabalab.protocols.rce.neighbours import condense, nearest_labels
 from gabalab.protocols.rce.problems import Problem, Sources
@@ -38,6 +39,7 @@ MEANINGS: Meanings = {
 }
 
 
+@suggesting
 def rce_rules(
     problems: Sources = None,
     *,

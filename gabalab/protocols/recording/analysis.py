@@ -11,7 +11,7 @@ from brian2 import Hz, Quantity, ms, second
 from gabalab.analysis.activity import BIN, Activity
 from gabalab.analysis.spectrum import BAND
 from gabalab.analysis.volleys import VolleyRule
-from gabalab.errors import InputError, unknown
+from gabalab.errors import InputError, suggesting, unknown
 from gabalab.formats import Selection, files_of, read_activity
 from gabalab.protocols.recording.measures import Method, measure
 from gabalab.protocols.study import Study
@@ -27,6 +27,7 @@ MOST_SURROGATES = 10_000
 MOST_POPULATIONS = 24
 
 
+@suggesting
 def analyse(
     source: object,
     *,
@@ -110,7 +111,7 @@ def analyse(
         if activity.has_doubles:  # otherwise the grid may be that of a perfect rhythm
             raise InputError(
                 f"The spike times are rounded to {grain} ms, which would read as a rhythm and hides any above "
-                f"{500 / grain:.3g} Hz. Use the exact times, or a --band that ends below that."
+                f"{500 / grain:.3g} Hz. Use the exact times, or a `band` that ends below that."
             )
         activity = activity.noting(
             f"All spikes lie on a grid of {grain} ms. If the times were rounded, a peak at {1e3 / grain:.3g} Hz or a "

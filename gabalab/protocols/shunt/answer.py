@@ -56,7 +56,7 @@ def classifier_text(results: xr.Dataset, loss: float, balanced: bool) -> str:
     if balanced:
         text += " The readouts weight each class alike."
     elif held.max() > 3 * held.min():
-        text += " The classes are unequal, so a small loss may be much of a rare one: see --balanced."
+        text += " The classes are unequal, so a small loss may be much of a rare one: see the option balanced."
     if held.size < tests.size:
         unseen = shorten(", ".join(map(repr, tests.category.values[tests == 0].tolist())), 200, placeholder=" ...")
         text += f" These classes have no held-out pattern, and are not judged: {unseen}."

@@ -14,6 +14,7 @@ from gabalab.analysis import Bootstrap, VolleyRule, count_cycles, find_volleys
 from gabalab.analysis.bootstrap import STATISTICS
 from gabalab.analysis.consensus import NO_FREQUENCY, consensus, tally
 from gabalab.backends import Recording, Trials
+from gabalab.errors import suggesting
 from gabalab.models.precision import cell_agrees
 from gabalab.models.shunting import GammaCircuit, Loop, Population, ShuntingCell
 from gabalab.models.shunting.gamma import ONSET
@@ -37,6 +38,7 @@ RECORDING = Recording(("G", "H", "I"), state=False)
 PATTERNS = 250  # in a piece
 
 
+@suggesting
 def gamma_rce(
     problem: str | Path | None = None,
     *,

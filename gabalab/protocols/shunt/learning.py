@@ -11,7 +11,7 @@ from brian2 import Quantity, ms
 
 from gabalab import theory
 from gabalab.analysis.outcomes import outcome_shares
-from gabalab.errors import InputError, unknown
+from gabalab.errors import InputError, suggesting, unknown
 from gabalab.models.shunting import LocalRule, ShuntingCell, learn
 from gabalab.models.shunting.plasticity import DT
 from gabalab.protocols.axes import axis
@@ -52,6 +52,7 @@ MAPPED: Meanings = {
 }
 
 
+@suggesting
 def shunt_learning(
     problems: str | Sequence[str] | None = None,
     *,

@@ -13,7 +13,7 @@ from scipy.stats import binomtest
 
 from gabalab import theory
 from gabalab.analysis.outcomes import OUTCOMES, outcome_shares
-from gabalab.errors import InputError
+from gabalab.errors import InputError, suggesting
 from gabalab.models.precision import cell_agrees
 from gabalab.models.shunting import Population, ShuntingCell, ShuntingCircuit
 from gabalab.protocols.rce.problems import Columns
@@ -59,6 +59,7 @@ MEANINGS = {
 }
 
 
+@suggesting
 def shunt_precision(
     problem: Any = None,
     *,

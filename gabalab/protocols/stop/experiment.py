@@ -14,7 +14,7 @@ from gabalab.analysis import Bootstrap
 from gabalab.analysis.bootstrap import STATISTICS
 from gabalab.analysis.stopping import RULES
 from gabalab.datasets import Images, load_images, sample_images
-from gabalab.errors import InputError
+from gabalab.errors import InputError, suggesting
 from gabalab.models import Networks, load_networks
 from gabalab.models.precision import single_agrees
 from gabalab.protocols.axes import axis, check_alike
@@ -29,6 +29,7 @@ from gabalab.units import checked, text, whole
 __all__ = ["stopping"]
 
 
+@suggesting
 def stopping(
     networks: Networks = "fixed-rate-42",
     *,

@@ -11,7 +11,7 @@ from brian2 import Hz, Quantity, ms
 
 from gabalab.analysis import Bootstrap
 from gabalab.datasets import Images, sample_images
-from gabalab.errors import InputError
+from gabalab.errors import InputError, suggesting
 from gabalab.models import Networks, load_networks
 from gabalab.models.precision import single_agrees
 from gabalab.protocols.axes import axis, check_alike
@@ -31,6 +31,7 @@ RATES = [0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2, 3, 5, 10, 25, 50, 100, 200] * 
 MOST_STREAM_STEPS = 10**6
 
 
+@suggesting
 def streaming(
     networks: Networks = FIXED_RATE,
     *,

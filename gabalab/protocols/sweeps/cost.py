@@ -38,7 +38,7 @@ def check_disk(folder: Path, needed: int) -> None:
     if needed > free:
         raise InputError(
             f"The study needs about {_size(needed)} in {folder}, and {_size(free)} are free. "
-            "Choose another --out, or fewer points or images."
+            "Choose another `out`, or fewer points or images."
         )
 
 

@@ -14,7 +14,7 @@ from gabalab.analysis.bootstrap import STATISTICS
 from gabalab.analysis.consensus import NO_FREQUENCY
 from gabalab.cores import core_count
 from gabalab.datasets import Images, sample_images
-from gabalab.errors import InputError
+from gabalab.errors import InputError, suggesting
 from gabalab.models import Networks, PingNetwork, load_networks
 from gabalab.models.readout import MOST_SATURATED, WITHHELD
 from gabalab.models.simulation import MOST_ENCODINGS
@@ -36,6 +36,7 @@ __all__ = ["sweep"]
 RESERVED = ("network", "seed", "pair", "sample", "statistic", "status", "cause", "no_frequency", "key")
 
 
+@suggesting
 def sweep(
     networks: Networks = "fixed-rate-42",
     *,

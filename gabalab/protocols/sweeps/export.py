@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.mathtext import MathTextParser
 
 from gabalab.analysis.plotting import STYLE
-from gabalab.errors import InputError, unknown
+from gabalab.errors import InputError, suggesting, unknown
 from gabalab.protocols.axes import value_meant
 from gabalab.protocols.folder import REPORT_FILES
 from gabalab.protocols.results import load_results, settings_of
@@ -44,6 +44,7 @@ PRINT: dict[Any, Any] = {
 }
 
 
+@suggesting
 def sweep_figure(
     results: xr.Dataset | str | Path,
     along: str,
@@ -153,7 +154,9 @@ def _view(
     )
     for dim in set(view.averaged) - {"seed"}:
         name = parameters(results, dim)[0]
-        raise InputError(f"{name} varies too. Choose a value with --at {name}=VALUE, or show it with --by or --up.")
+        raise InputError(
+            f"{name} varies too. Choose a value with `at={{{name!r}: ...}}`, or show it with `by` or `up`."
+        )
     if len(view.panels) > MOST_PANELS:
         raise InputError(f"That is {len(view.panels)} panels, and a figure may have {MOST_PANELS}. Choose fewer.")
     return view
@@ -168,7 +171,7 @@ def _write(view: View, figure: Figure, out: Sequence[Path], overwrite: bool) -> 
     paths = dict.fromkeys([*out, *beside])
     for path in paths:
         if any(map(path.match, REPORT_FILES)) and path.with_name("results.nc").exists():
-            raise InputError(f"The name {path.name} belongs to the study in {path.parent}. Choose another --out.")
+            raise InputError(f"The name {path.name} belongs to the study in {path.parent}. Choose another `out`.")
     if not overwrite and (there := [str(path) for path in paths if path.exists()]):
         raise InputError(f"This would replace {' and '.join(there)}. {OVERWRITE}")
     with ExitStack() as files:

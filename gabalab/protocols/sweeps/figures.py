@@ -12,7 +12,7 @@ from matplotlib.ticker import FuncFormatter, NullLocator
 from numpy.typing import NDArray
 
 from gabalab.analysis.plotting import COLOURS, LINES, MARKERS, band, edges, log_axis
-from gabalab.errors import InputError
+from gabalab.errors import InputError, suggesting
 from gabalab.protocols.results import settings_of
 from gabalab.protocols.sweeps.labels import drawn_label, drawn_networks, is_share, unit
 
@@ -37,6 +37,7 @@ FAULT: dict[str, Any] = {"color": "black", "marker": "x", "ms": 5, "ls": "", "la
 Style = dict[str, Any]
 
 
+@suggesting
 def plot_lines(results: xr.Dataset, measure: str, along: str, by: str | None = None, axes: Axes | None = None) -> Axes:
     """Against one dimension, with a line for each network and for up to six values of the dimension `by`.
 
@@ -56,6 +57,7 @@ def plot_lines(results: xr.Dataset, measure: str, along: str, by: str | None = N
     return axes
 
 
+@suggesting
 def plot_map(
     results: xr.Dataset, measure: str, along: str, up: str, network: str | None = None, axes: Axes | None = None
 ) -> Axes:

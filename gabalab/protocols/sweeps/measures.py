@@ -193,7 +193,7 @@ def choose_measures(measures: str | Callable | Sequence[str | Callable]) -> tupl
 
 def _named(name: str) -> Measure:
     if name not in BUILT_IN and name not in _registered:
-        advice = "For your own, import the module that registers it (--import MODULE)."
+        advice = "For your own, `import` the module that registers it."
         raise InputError(f"{unknown('measure', name, [*BUILT_IN, *_registered])} {advice}")
     return BUILT_IN[name][0] if name in BUILT_IN else _own(_registered[name])
 
