@@ -18,6 +18,7 @@ from gabalab.units import checked
 __all__ = ["Participation", "VolleyRule", "Volleys", "find_volleys"]
 
 LEAST_PARTICIPATION = 0.5
+SMALLEST_POOL = 64 * 0.1 * ms  # cells times the time step; the volleys of a smaller one barely reach one spike a step
 
 
 @dataclass(frozen=True)
@@ -47,9 +48,6 @@ class VolleyRule:
                 checked(name, value, ms, "positive")
             elif name != "reach":
                 checked(name, value, 1.0, "non-negative")
-
-
-PUBLISHED = VolleyRule()
 
 
 @dataclass(frozen=True)
@@ -103,9 +101,14 @@ class Volleys:
         return _participation(spikes, np.where(self.accepted[:, None], self.peaks, -1))
 
 
-def find_volleys(inhibitory: Spikes, dt: Quantity, rule: VolleyRule = PUBLISHED) -> Volleys:
-    """Volleys are the prominent peaks of the smoothed count of I spikes a step."""
+def find_volleys(inhibitory: Spikes, dt: Quantity, rule: VolleyRule | None = None) -> Volleys:
+    """Volleys are the prominent peaks of the smoothed count of I spikes a step.
+
+    With no `rule` it is the published one, whose least prominence is lowered in proportion for a small pool.
+    """
     checked("dt", dt, ms, "positive")
+    if rule is None:
+        rule = VolleyRule(least_prominence=min(1.0, float(inhibitory.size * dt / SMALLEST_POOL)))
     smooth = smoothed(inhibitory.counts, float(rule.smoothing / dt))
     separation = max(1, int(np.ceil(rule.separation / dt - 1e-9)))
     prominences = np.maximum(rule.least_prominence, rule.relative_prominence * smooth.max(axis=1))

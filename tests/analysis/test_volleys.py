@@ -35,6 +35,12 @@ def test_a_peak_needs_a_prominence_of_one_spike():
     assert peaks_of({200: 25, 400: 26}) == [400]  # smoothing divides a burst by 10 sqrt(2 pi) = 25.07
 
 
+@pytest.mark.parametrize(("size", "dt"), [(4, 0.1), (16, 0.1), (64, 0.025)])
+def test_a_small_pool_has_volleys_too(size, dt):
+    spikes = spikes_of(bursts({round(t / dt): size * 3 // 4 for t in (10, 20, 30)}), size=size)
+    assert find_volleys(spikes, dt * ms).frequency == pytest.approx([100])
+
+
 def test_a_peak_needs_a_fifth_of_its_own_trials_maximum():
     assert peaks_of({200: 500, 400: 99, 600: 101}, size=500) == [200, 600]
     together = find_volleys(spikes_of(bursts({200: 500}), bursts({400: 99}), size=500), DT)
