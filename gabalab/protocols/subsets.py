@@ -13,7 +13,7 @@ from gabalab.protocols.contents import contents_of, edited, is_untouched
 from gabalab.protocols.results import settings_of
 from gabalab.units import parse
 
-__all__ = ["blaming_edits", "changes_in_words", "restored"]
+__all__ = ["blaming_edits", "changes_in_words", "replayable", "restored"]
 
 # The axes along which a protocol pools nothing and counts no places, so that any part of them is a study too.
 # A sweep's are all but `statistic`.
@@ -100,6 +100,22 @@ def restored(results: xr.Dataset) -> xr.Dataset:
         if dim in results.indexes and results[dim].dtype.kind in "iuf":
             results = results.sortby(dim)
     return results
+
+
+def replayable(results: xr.Dataset) -> xr.Dataset:
+    """`restored`, unless the numbers on an axis were changed: a replay would take them for the study's values."""
+    whole = restored(results)
+    # Sorting may undo a change, or seem to make one.
+    if names := ", ".join(sorted(_changed_axes(results) & _changed_axes(whole))):
+        raise InputError(f"The values of {names} were changed after the study ran. Export from the results as saved.")
+    return whole
+
+
+def _changed_axes(results: xr.Dataset) -> set[str]:
+    axes = results.coords.to_dataset().copy().assign_attrs(results.attrs)
+    for axis in axes.variables.values():
+        axis.attrs = {key: value for key, value in axis.attrs.items() if key != "long_name"}  # a figure's label
+    return {name for name in edited(axes) if name in axes.variables and axes[name].dtype.kind in "iuf"}
 
 
 def _with_layout(results: xr.Dataset, layout: Layout) -> xr.Dataset:

@@ -16,7 +16,7 @@ from gabalab.protocols.contents import with_contents
 from gabalab.protocols.report import REPORTS, write_report
 from gabalab.protocols.results import save_results
 from gabalab.protocols.stream.animation import animate_stream
-from gabalab.protocols.subsets import SEPARABLE, restored
+from gabalab.protocols.subsets import SEPARABLE, replayable, restored
 
 RELEASED = [name for name in REPORTS if (HERE / f"{name}.nc").exists()]
 
@@ -77,6 +77,16 @@ def test_a_network_may_be_renamed(protocol, tmp_path):
     results = stored(protocol)
     renamed = results.assign_coords(network=results.network.copy(data=["wild type"]))
     assert "wild type" in write_report(renamed, tmp_path).read_text()
+
+
+def test_an_export_refuses_new_names_and_rescaled_axes():
+    results = stored("sweep")
+    with pytest.raises(InputError, match="no network 'mine'"):
+        replay_trials(results.assign_coords(network=["mine"]))
+    with pytest.raises(InputError, match="values of rate were changed"):
+        replay_trials(results.assign_coords(rate=results.rate.copy(data=results.rate.values / 1000)))
+    labelled = results.assign_coords(rate=results.rate.assign_attrs(long_name="Input"))
+    assert replayable(labelled.isel(rate=slice(None, None, -1))).rate.long_name == "Input"
 
 
 def test_a_report_says_what_was_edited(tmp_path):

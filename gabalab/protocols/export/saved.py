@@ -38,7 +38,10 @@ class Saved:
 
     def network(self, name: str) -> PingNetwork:
         """The network with the study's weights and equations, under the study's parameters and readout scale."""
-        wanted = next(network for network in self.settings["networks"] if network["name"] == name)
+        described = {network["name"]: network for network in self.settings["networks"]}
+        if name not in described:
+            raise InputError(f"The study had no network {name!r}. Export under its own names: {', '.join(described)}.")
+        wanted = described[name]
         candidates = self._given + ([load_network(name, keep="all")] if name in shipped_networks() else [])
         for network in candidates:
             if all(describe(network)[key] == wanted[key] for key in ("weights_hash", "equations_hash", "dt")):

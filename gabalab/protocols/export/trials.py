@@ -24,7 +24,7 @@ from gabalab.protocols.export.contract import LFP_PROXY, Trial
 from gabalab.protocols.export.plans import PLANS
 from gabalab.protocols.export.saved import Saved
 from gabalab.protocols.results import load_results
-from gabalab.protocols.subsets import blaming_edits, restored
+from gabalab.protocols.subsets import blaming_edits, replayable
 from gabalab.provenance import versions
 from gabalab.units import UNITS, unit_name, usual_unit, whole
 
@@ -64,7 +64,7 @@ def replay_trials(
     results = results if isinstance(results, xr.Dataset) else load_results(results)
     if (protocol := results.attrs.get("protocol")) not in PLANS:
         raise InputError(f"Trials of {protocol} cannot be replayed. Those of these protocols can: {', '.join(PLANS)}.")
-    results = restored(results)
+    results = replayable(results)
     record, populations = (list(dict.fromkeys(np.atleast_1d(names).tolist())) for names in (record, populations))
     for name in set(populations or [""]) - set(POPULATIONS):
         raise unknown("population", name, POPULATIONS)
