@@ -1,3 +1,22 @@
-"""What inhibition computes, on Brian2."""
+"""What inhibition computes, on Brian2.
+
+    simulate                       many trials of any Brian2 network
+    present, evaluate              show images to a trained network: its spikes and traces, or its accuracy and rhythm
+    sweep, Span                    a parameter study
+    analyse                        the firing, rhythm and volleys of a simulation or a recording
+    load_network, save_network     trained networks
+    load_images                    MNIST, or your own data
+    load_results, save_results     what a study returned
+    plot_raster, plot_trace        draw a trial
+    plot_lines, plot_map           draw a sweep
+    sweep_figure                   draw a sweep for a paper
+
+The ready-made studies are in `gabalab.protocols`, and the parts of a model in `gabalab.models`.
+"""
+
+import lazy_loader
 
 __version__ = "0.1.0"
+
+# The names are in `__init__.pyi`. Each is imported when it is first used, so that `--help` waits for no library.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -8,6 +8,7 @@ import re
 import zlib
 from dataclasses import dataclass
 from importlib.resources import files
+from math import prod
 from pathlib import Path
 from typing import Literal
 
@@ -17,9 +18,9 @@ from numpy.typing import ArrayLike, NDArray
 from gabalab.arrays import read_idx, read_npy, read_npz
 from gabalab.errors import InputError, SetupError, suggesting
 from gabalab.storage import atomic, cache_folder, sole_use, user_path
-from gabalab.units import checked_seed, whole
+from gabalab.units import checked_seed, how_many, whole
 
-__all__ = ["Images", "check_pixels", "load_images", "sample_images"]
+__all__ = ["Images", "as_inputs", "check_pixels", "load_images", "sample_images"]
 
 PREFIXES = {"train": "train", "validation": "validation", "test": "t10k"}
 VALIDATION_SHARE = 12  # one image in so many, from the end of the training file: 5,000 of MNIST's 60,000
@@ -63,6 +64,11 @@ class Images:
                 whole(f"Each of the {name}", int(value), 0, most)
             dtype = np.min_scalar_type(int(values.max())) if name == "labels" else np.dtype(np.int64)
             object.__setattr__(self, name, values.astype(dtype, copy=False))
+
+    def __repr__(self) -> str:
+        shape = " x ".join(map(str, self.pixels.shape[1:]))
+        labels = np.array2string(self.labels, threshold=10)
+        return f"<Images: {how_many(len(self), 'image')} of {shape} pixels, with the labels {labels}>"
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -131,13 +137,34 @@ def check_pixels(images: ArrayLike) -> NDArray:
     return pixels
 
 
+def as_inputs(images: Images | ArrayLike, inputs: int) -> NDArray:
+    """The pixels of one image or several, for a network with so many `inputs`; shape (images, inputs)."""
+    pixels = images.pixels if isinstance(images, Images) else np.asarray(images)
+    if inputs not in (pixels.size, prod(pixels.shape[1:])) or not pixels.size:
+        raise InputError(f"images must be one or more images of {inputs} pixels, not shape {pixels.shape}.")
+    return check_pixels(pixels.reshape(-1, inputs))
+
+
 @suggesting
 def load_images(split: Literal["train", "validation", "test"], folder: str | Path | None = None) -> Images:
-    """The training, validation or test images in `folder`, else in `GABALAB_DATA`, else MNIST's.
+    """The labelled images in `folder`, else in `GABALAB_DATA`, else MNIST's.
 
-    `folder` holds IDX or .npy files, named like `t10k-images-idx3-ubyte.gz`, `test_labels.npy` or `x_train.npy`.
-    It may also be one .npz file whose arrays have such names.
-    The validation images are a twelfth of the training images; see `Images.split`.
+    Parameters
+    ----------
+    split : "test", "validation" or "train". The validation images are a twelfth of the training images; see
+        `Images.split`. Only MNIST's training images need a download.
+    folder : holds IDX or .npy files, named like `t10k-images-idx3-ubyte.gz`, `test_labels.npy` or `x_train.npy`.
+        It may also be one .npz file whose arrays have such names.
+
+    Returns
+    -------
+    Images
+        With `pixels` and `labels`. An index or a slice chooses some.
+
+    Examples
+    --------
+    >>> gabalab.load_images("test")[:3]
+    <Images: 3 images of 28 x 28 pixels, with the labels [7 2 1]>
     """
     if split not in PREFIXES:
         raise InputError(f"split must be 'train', 'validation' or 'test', not {split!r}.")

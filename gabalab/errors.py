@@ -13,6 +13,7 @@ __all__ = [
     "GabalabError",
     "InputError",
     "KeywordError",
+    "NotRecordedError",
     "SetupError",
     "SizeError",
     "UnsupportedError",
@@ -35,6 +36,12 @@ class InputError(GabalabError, ValueError):
 
 class KeywordError(InputError, TypeError):
     """A function has no keyword of this name."""
+
+
+class NotRecordedError(InputError, KeyError):
+    """An outcome holds nothing under this name."""
+
+    __str__ = Exception.__str__  # a KeyError would put the message in quotes
 
 
 class SizeError(InputError, MemoryError):

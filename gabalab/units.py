@@ -17,6 +17,7 @@ __all__ = [
     "UNITS",
     "checked",
     "checked_seed",
+    "how_many",
     "parse",
     "parse_in",
     "single",
@@ -120,6 +121,11 @@ def text(value: Quantity | float) -> str:
     """A quantity as `parse` reads it, such as '6 ms', to 12 significant digits."""
     name = unit_name(value)
     return f"{float(value) / float(UNITS.get(name, 1)):.12g} {name}".strip()
+
+
+def how_many(count: int, noun: str) -> str:
+    """Such as '1 trial' or '1,024 cells'."""
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def parse_in(name: str, written: str, unit: Quantity | float) -> Quantity:

@@ -23,6 +23,7 @@ __all__ = [
     "POPULATIONS",
     "STYLE",
     "accuracy_axis",
+    "axes_or_new",
     "band",
     "edges",
     "entry",
@@ -70,6 +71,15 @@ def panels(
     """A grid of axes, row by row, in the given figure or a new one."""
     figure = figure or Figure(figsize=(10, height), layout="constrained")
     return figure, list(figure.subplots(rows, columns, squeeze=False, **shared).ravel())
+
+
+def axes_or_new(axes: Axes | None) -> Axes:
+    """These axes, or those of a new figure that a notebook or `pyplot.show` will show."""
+    if axes is None:
+        from matplotlib import pyplot  # which chooses a screen, and reports need none
+
+        axes = pyplot.subplots(layout="constrained")[1]
+    return axes
 
 
 def band(axes: Axes, x: ArrayLike, statistic: xr.DataArray, colour: ColorType, **line: Any) -> None:

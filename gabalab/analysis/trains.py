@@ -20,17 +20,15 @@ __all__ = ["from_neo", "population_spectrum", "to_neo"]
 
 
 def to_neo(spikes: Spikes, trial: int, dt: Quantity) -> list[SpikeTrain]:
-    """One train for each cell in one trial, annotated with `cell`."""
-    checked("dt", dt, ms, "positive")
-    chosen = spikes[trial]
-    times = chosen.steps[np.argsort(chosen.cells, kind="stable")] * float(dt)
-    trains = np.split(times, np.cumsum(chosen.per_cell()[0])[:-1])
-    stop = spikes.counts.shape[1] * float(dt) * pq.s
-    return [SpikeTrain(train, units="s", t_stop=stop, cell=cell) for cell, train in enumerate(trains)]
+    """`Spikes.to_neo`, for a trial that starts at time 0 and has steps of `dt`."""
+    return spikes.timed(dt).to_neo(trial)
 
 
 def from_neo(trials: Sequence[Sequence[SpikeTrain]], dt: Quantity) -> Spikes:
-    """Spikes in steps of `dt`, from one list of trains a trial. All have the same cells and duration."""
+    """Spikes in steps of `dt`, from one list of trains a trial. All have the same cells and duration.
+
+    Time counts from the start of each trial.
+    """
     binned = [_binned(trains, dt) for trains in trials]
     shapes = {(len(cells), steps) for cells, steps in binned}
     if len(shapes) != 1:
@@ -38,7 +36,8 @@ def from_neo(trials: Sequence[Sequence[SpikeTrain]], dt: Quantity) -> Spikes:
     size, steps = shapes.pop()
     trains = [train for cells, _ in binned for train in cells]
     trial, cell = np.divmod(np.repeat(np.arange(len(trains)), [len(train) for train in trains]), size)
-    return Spikes.from_events(trial, np.concatenate(trains), cell, trials=len(trials), steps=steps, size=size)
+    spikes = Spikes.from_events(trial, np.concatenate(trains), cell, trials=len(trials), steps=steps, size=size)
+    return spikes.timed(dt)
 
 
 def population_spectrum(trains: Sequence[SpikeTrain], dt: Quantity) -> tuple[pq.Quantity, pq.Quantity]:

@@ -12,7 +12,7 @@ from gabalab.backends.contract import Ending, Outcome, Recording, Trace, Trials
 from gabalab.backends.reading import read_circuit
 from gabalab.backends.simulator import Simulator
 from gabalab.backends.support import check_support
-from gabalab.errors import InputError, unknown
+from gabalab.errors import InputError, suggesting, unknown
 from gabalab.units import steps_in
 
 __all__ = ["BACKENDS", "Outcome", "Recording", "Simulator", "Trace", "Trials", "precision_for", "prepare", "simulate"]
@@ -40,6 +40,7 @@ def precision_for(backend: str, precision: str | None = None, single_agrees: boo
     return precision or ("float32" if single_agrees and backend in ("batch", "cuda") else "float64")
 
 
+@suggesting
 def prepare(
     network: Network,
     recording: Recording | None = None,
@@ -61,6 +62,7 @@ def prepare(
     return getattr(import_module(f"{__name__}.{module}"), simulator)(circuit, precision)
 
 
+@suggesting
 def simulate(
     network: Network,
     duration: Quantity,
@@ -77,13 +79,35 @@ def simulate(
 ) -> Outcome:
     """Run one or more independent `trials` of a Brian2 network for `duration`, from its present state and time.
 
-    The outcome holds what the network's monitors would record, under their names, and what `recording` asks for:
-    by default, the final state. The network and its monitors are left unchanged. `values` replaces constants and
-    variables, for all trials or for each, as in `Trials`. Trial k draws random numbers that depend on `seed` and
-    k alone; the default seed is 0.
+    The network and its monitors are left unchanged.
 
-    With `after`, an earlier outcome of the same network, its trials go on from their final state and time. They keep
-    their seed and values, except those given here. The two runs then equal one long one.
+    Parameters
+    ----------
+    network : a `brian2.Network`. To show images to one of ours, use `present`.
+    duration : of each trial
+    trials : how many. Default: one, or as many as `after` has.
+    values : replaces constants and variables, such as "tau" or "cells.v", for all trials or for each; see `Trials`
+    seed : trial k draws random numbers that depend on this and k alone. Default: 0, or that of `after`.
+    after : an earlier outcome of the same network. Its trials go on from their final state and time, and keep their
+        seed and values, except those given here. The two runs then equal one long one.
+    recording : what to keep besides what the monitors record. Default: the final state.
+    namespace : the constants that the network's objects do not hold themselves, as in `brian2.Network.run`
+    backend, precision : "batch", "brian2", "cuda" or "brian2cuda"; and "float64", the default, or "float32"
+    jobs : cores to use. Default: all.
+
+    Returns
+    -------
+    Outcome
+        What the network's monitors would record, under their names, with the trials along the first axis.
+
+    Examples
+    --------
+    >>> from brian2 import Network, NeuronGroup, SpikeMonitor, ms
+    >>> cell = NeuronGroup(1, "dv/dt = (2 - v) / tau : 1", "exact", threshold="v > 1", reset="v = 0")
+    >>> network = Network(cell, SpikeMonitor(cell, name="cell"))
+    >>> outcome = gabalab.simulate(network, 100 * ms, 2, values={"tau": [10, 20] * ms}, namespace={"tau": 10 * ms})
+    >>> outcome.spikes["cell"].totals
+    array([14,  7])
     """
     simulator = prepare(network, recording, backend, precision, namespace)
     circuit, state = simulator.circuit, {}

@@ -4,13 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import islice
+from textwrap import shorten
+from typing import TYPE_CHECKING, Any, TypeVar
 
+import numpy as np
 from brian2 import Quantity
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from gabalab.spikes import Spikes
+from gabalab.errors import InputError, NotRecordedError, unknown
+from gabalab.spikes import Spikes, Timebase
+from gabalab.units import unit_name, usual_unit
 
-__all__ = ["Ending", "Outcome", "Recording", "Trace", "Trials"]
+if TYPE_CHECKING:
+    import xarray as xr
+
+__all__ = ["Ending", "Named", "Outcome", "Recording", "Sampling", "Trace", "Trials", "populations_of"]
+
+MOST_LINES = 12  # that one part of an outcome prints
+
+Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -80,6 +93,25 @@ class Ending:
     values: Mapping[str, Quantity | ArrayLike]
 
 
+@dataclass(frozen=True, eq=False)
+class Sampling:
+    """A trace has a bin for `every` so many steps, and a column for each of these `cells`, or for all."""
+
+    timebase: Timebase
+    every: int = 1
+    cells: NDArray[np.int32] | None = None
+
+
+class Named(dict[str, Item]):
+    """A part of an outcome. It prints a line for each entry, and answers a misspelt name with the nearest."""
+
+    def __missing__(self, name: str) -> Item:
+        raise NotRecordedError(str(unknown("name", name, self)))
+
+    def __repr__(self) -> str:
+        return "\n".join(_lines(self)) or "{}"
+
+
 @dataclass(frozen=True)
 class Outcome:
     """What the trials did.
@@ -97,10 +129,75 @@ class Outcome:
     at_spikes : mapping of "monitor.variable" to quantity, shape (spikes,)
         The further variables of a `SpikeMonitor` or `EventMonitor`, in the order of its `Spikes.cells`.
     ending : of an outcome of `simulate`, what it needs besides the state to go on from there
+    sampling : the times and cells of each trace, which `trace` puts on it
+    sources : the population behind each entry of `spikes`. Events of other kinds have none.
     """
 
     spikes: Mapping[str, Spikes]
     traces: Mapping[str, Quantity]
     state: Mapping[str, Quantity]
     at_spikes: Mapping[str, Quantity] = field(default_factory=dict)
-    ending: Ending | None = field(default=None, repr=False)
+    ending: Ending | None = None
+    sampling: Mapping[str, Sampling] = field(default_factory=dict)
+    sources: Mapping[str, str] = field(default_factory=dict)
+
+    def __repr__(self) -> str:
+        lines = ["<Outcome>"]
+        for part in ("spikes", "traces", "at_spikes"):
+            if entries := _lines(getattr(self, part)):
+                lines += [f"{part}:", *(f"  {line}" for line in entries)]
+        if self.state:
+            lines.append(shorten(f"state: {', '.join(self.state)}", 100, placeholder=" ..."))
+        return "\n".join(lines)
+
+    def trace(self, name: str) -> xr.DataArray:
+        """A trace with the dimensions `trial`, `time` in ms, and `cell`. Its unit is in the attribute `units`.
+
+        If the trials start at different times, the second dimension is `sample`, and `time` has a row for each trial.
+        """
+        import xarray as xr
+
+        trace, sampling = self.traces[name], self.sampling[name]
+        (trials, _, columns), base = trace.shape, sampling.timebase
+        elapsed = np.arange(0, (base.ends - base.firsts).max(), sampling.every)
+        if np.ptp(base.firsts) == 0:
+            along, time = "time", xr.Variable("time", base.milliseconds(base.firsts[0] + elapsed))
+        else:
+            along, time = "sample", xr.Variable(("trial", "sample"), base.milliseconds(base.firsts[:, None] + elapsed))
+        time.attrs["units"] = "ms"
+        cells = np.arange(columns) if sampling.cells is None else sampling.cells
+        return xr.DataArray(
+            np.asarray(trace)[:, : len(elapsed)] / float(usual_unit(trace)),
+            {"trial": np.arange(trials), "time": time, "cell": cells},
+            ("trial", along, "cell"),
+            name,
+            {"units": unit_name(trace) or "1"},
+        )
+
+
+def populations_of(source: object) -> dict[str, Spikes] | None:
+    """By name, the spikes in an `Outcome`, in a mapping of `Spikes`, or in one. None for anything else."""
+    if isinstance(source, Outcome):
+        if not source.sources:
+            raise InputError("This outcome has no spikes. Add a SpikeMonitor, or name a group in the Recording.")
+        return {population: source.spikes[name] for name, population in source.sources.items()}
+    if isinstance(source, Spikes):
+        return {"all": source}
+    if isinstance(source, Mapping) and source and all(isinstance(each, Spikes) for each in source.values()):
+        return {str(name): spikes for name, spikes in source.items()}
+    return None
+
+
+def _lines(entries: Mapping[str, Any]) -> list[str]:
+    shown = list(islice(entries.items(), MOST_LINES))
+    width = max((len(name) for name, _ in shown), default=0)
+    lines = [f"{name:{width}}  {_summary(entry)}" for name, entry in shown]
+    if len(entries) > MOST_LINES:
+        lines.append(f"and {len(entries) - MOST_LINES:,} more")
+    return lines
+
+
+def _summary(entry: Spikes | Quantity) -> str:
+    if isinstance(entry, Spikes):
+        return repr(entry)
+    return f"shape {entry.shape}" + (f", in units like {unit_name(entry)}" if unit_name(entry) else "")

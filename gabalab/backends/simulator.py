@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -13,18 +14,19 @@ from brian2 import Hz, Quantity, second
 from numpy.typing import ArrayLike, NDArray
 
 from gabalab.backends.circuit import Circuit
-from gabalab.backends.contract import Outcome, Trials
+from gabalab.backends.contract import Named, Outcome, Sampling, Trials
 from gabalab.backends.joining import join
 from gabalab.cores import core_count, in_order
 from gabalab.errors import InputError, unknown
 from gabalab.memory import aligned, check_room
-from gabalab.spikes import Spikes
+from gabalab.spikes import Spikes, Timebase
 from gabalab.units import checked, text, whole
 
 __all__ = ["LAST_STEP", "Batch", "Simulator"]
 
 LAST_STEP = 2**30  # differences between steps must fit 32 bits: 29 hours at 0.1 ms
 BYTES_A_TRIAL = 64  # for its length, start and keys
+UNNAMED = re.compile(r"(neuron|poisson|spikegenerator|_sub)group(_\d+)?$")
 
 
 @dataclass(frozen=True)
@@ -79,6 +81,7 @@ class Simulator(ABC):
     def __init__(self, circuit: Circuit, precision: str) -> None:
         self.circuit = circuit
         self.dtype = np.dtype(precision)
+        self._sources = _sources(circuit)
 
     def run(self, trials: Trials, jobs: int | None = None) -> Outcome:
         """Simulate `trials` on `jobs` cores (default: all). The result does not depend on `jobs`."""
@@ -94,7 +97,8 @@ class Simulator(ABC):
         taps = self.circuit.taps
         dims = {f"{name}.{variable}": dim for name, tap in taps.items() for variable, dim in tap.variables.items()}
         at_spikes = {name: Quantity(values, dim=dims[name]) for name, values in outcome.at_spikes.items()}
-        return Outcome(outcome.spikes, traces, state, at_spikes)
+        spikes, sampling = self._timed(outcome.spikes, batch)
+        return Outcome(Named(spikes), Named(traces), Named(state), Named(at_spikes), None, sampling, self._sources)
 
     @abstractmethod
     def part_size(self, batch: Batch, jobs: int) -> int:
@@ -129,6 +133,19 @@ class Simulator(ABC):
             for key in (f"{name}.{variable}" for variable in tap.variables):
                 at_spikes[key] = view.at(recorded, outcome.at_spikes[key])
         return Outcome(spikes, rates, outcome.state, at_spikes)
+
+    def _timed(self, spikes: Mapping[str, Spikes], batch: Batch) -> tuple[dict[str, Spikes], dict[str, Sampling]]:
+        """The spikes with their times, and the times and cells of the traces."""
+        circuit, timed = self.circuit, {}
+        bases = [Timebase(clock.dt, batch.firsts[:, k], batch.ends[:, k]) for k, clock in enumerate(circuit.clocks)]
+        sampling = {name: Sampling(bases[p.clock], p.trace.every, p.chosen) for name, p in circuit.probes.items()}
+        for name, view in circuit.views.items():
+            base = bases[circuit.taps[view.tap].clock]
+            if view.rate:
+                sampling[f"{name}.rate"] = Sampling(base)
+            else:
+                timed[name] = Spikes(spikes[name].counts, spikes[name].cells, spikes[name].size, base)
+        return timed, sampling
 
     def _traces(self, count: int, steps: int, ticks: NDArray[np.int64]) -> dict[str, NDArray]:
         """Room for the traces, provided that all of the outcome whose size is known will fit.
@@ -213,6 +230,16 @@ class Simulator(ABC):
             wanted = f"({count},)" if field.scalar else f"({count}, {field.size})"
             raise InputError(f"{name} must broadcast to shape {wanted}, but has shape {numbers.shape}.")
         return shaped if shaped.shape[1] == field.size else np.broadcast_to(shaped, (len(shaped), field.size))
+
+
+def _sources(circuit: Circuit) -> dict[str, str]:
+    """The population behind each record of spikes: its group's name or, if Brian2 made that up, the record's."""
+    sources, by_group = {}, dict[str, str]()
+    for name, view in circuit.views.items():
+        if not view.rate and circuit.taps[view.tap].events in circuit.sizes:
+            group = name if name in circuit.sizes else circuit.network[name].source.name
+            sources[name] = by_group.setdefault(group, name if UNNAMED.search(group) else group)
+    return sources
 
 
 def _with_unit(values: NDArray, dim: object) -> Quantity:

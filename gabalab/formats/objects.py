@@ -1,4 +1,4 @@
-"""Neo objects and Brian2 monitors as `Activity`."""
+"""Neo objects, Brian2 monitors and simulated trials as `Activity`."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -15,16 +15,23 @@ from numpy.typing import NDArray
 from gabalab.analysis.activity import UNLABELLED, Absences, Activity, Field
 from gabalab.analysis.intervals import TOLERANCE
 from gabalab.analysis.observation import without
+from gabalab.backends.contract import Outcome, populations_of
 from gabalab.errors import InputError
 from gabalab.formats.quality import wanted
 from gabalab.formats.selection import POPULATION_KEYS, Selection
 from gabalab.formats.spans import inferred_spans
+from gabalab.spikes import Spikes
 
 __all__ = ["from_objects", "identities", "seconds"]
 
 
 def from_objects(source: Any, selection: Selection) -> Activity:
-    """A block, segments, spike trains, a list of trains for each trial, or spike monitors (by population or not)."""
+    """A block, segments, spike trains, a list of trains for each trial, or an `Outcome`.
+
+    Spike monitors and `Spikes` may come alone, or in a mapping by population.
+    """
+    if populations := populations_of(source):
+        return _with_trace(_from_spikes(populations, selection), source, selection)
     if isinstance(source, Block):
         source = source.segments
     if isinstance(source, Segment | SpikeTrain | SpikeMonitor):
@@ -42,8 +49,8 @@ def from_objects(source: Any, selection: Selection) -> Activity:
         or {isinstance(t, SpikeTrain) for ts in trials for t in ts} != {True}
     ):
         raise InputError(
-            "A recording must be a path, Brian2 spike monitors, or Neo spike trains: a Block, Segments, a list of "
-            "trains, or such a list for each trial. Every trial needs a train."
+            "A recording must be a path, an Outcome, Brian2 spike monitors, or Neo spike trains: a Block, Segments, a "
+            "list of trains, or such a list for each trial. Every trial needs a train."
         )
     if selection.ignore_trials and len(trials) > 1:
         raise InputError("These trials are separate segments, so they cannot be ignored.")
@@ -130,6 +137,41 @@ def _absences(observed: Sequence[tuple[list[int], NDArray]], spans: NDArray, kep
         ends = np.append(first[late], np.full(len(early), np.inf))
         parts.append((np.append(late, early), np.full(len(begins), trial), np.column_stack([begins, ends])))
     return Absences(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _from_spikes(populations: Mapping[str, Spikes], selection: Selection) -> Activity:
+    wanted({}, 0, selection.good_only)
+    spans = [np.asarray(spikes.spans) for spikes in populations.values()]
+    # Clocks of different steps start and stop up to a step apart.
+    slack = max(float(spikes.dt) for spikes in populations.values())
+    if len({len(own) for own in spans}) > 1 or np.ptp(spans, axis=0).max() >= slack:
+        raise InputError("The populations must have the same trials, with the same start and stop.")
+    if selection.ignore_trials and len(spans[0]) > 1:
+        raise InputError("These trials are separate runs, so they cannot be ignored.")
+    sizes = [spikes.size for spikes in populations.values()]
+    firsts, trials = np.cumsum([0, *sizes[:-1]], dtype=np.int32), []
+    for trial in range(len(spans[0])):
+        parts = [spikes[trial] for spikes in populations.values()]
+        times = np.concatenate([np.asarray(part.times) for part in parts])
+        trials.append((times, np.concatenate([part.cells + first for part, first in zip(parts, firsts, strict=True)])))
+    numbers = np.concatenate([np.arange(size) for size in sizes])
+    return Activity.of_trials(
+        trials, np.min(spans, axis=0), numbers, np.repeat([*populations], sizes), selection.window
+    )
+
+
+def _with_trace(activity: Activity, source: object, selection: Selection) -> Activity:
+    """With the trace of an outcome that is chosen as the LFP, if any."""
+    if not isinstance(source, Outcome):
+        selection.signal({})
+        return activity
+    name, note = selection.signal({name: name for name in source.traces})
+    if name is None:
+        return activity
+    trace = source.trace(name)
+    channel = trace.isel(cell=selection.column(trace.sizes["cell"]))
+    fields = [Field(trial["time"].values * 1e-3, trial.values) for trial in channel[activity.origins]]
+    return activity.noting(note).with_fields(fields)
 
 
 def _from_monitors(names: Sequence[str], monitors: Sequence[SpikeMonitor], selection: Selection) -> Activity:

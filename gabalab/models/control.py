@@ -35,6 +35,11 @@ class Control:
         if (len(first), len(second)) != (2, 2) or not first[1:] == hidden == second[:1] or second[1:] != out:
             raise InputError(f"The shapes of {', '.join(ARRAYS)} do not fit: {first}, {hidden}, {second}, {out}.")
 
+    def __repr__(self) -> str:
+        return f"<Control {self.name!r}: " + "{input} inputs, {hidden} hidden units, {out} classes>".format(
+            **self.sizes
+        )
+
     @property
     def sizes(self) -> dict[str, int]:
         inputs, hidden = self.weights["w_hidden"].shape

@@ -45,7 +45,7 @@ def encode(
         for name, value in {"seed": seed, "repeat": repeat, "position": position}.items()
     ]
     full = np.array(_each_trial("rate", spike_probability(rate, dt), len(pixels)))
-    return draw_spikes(pixels, full, steps_in("duration", duration, dt), *counters)
+    return draw_spikes(pixels, full, steps_in("duration", duration, dt), *counters).timed(dt)
 
 
 def draw_spikes(

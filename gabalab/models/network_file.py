@@ -30,7 +30,18 @@ def shipped_networks() -> list[str]:
 
 @suggesting
 def save_network(network: PingNetwork, path: str | Path) -> None:
-    """Write `network` to `path`, with the weights in the precision that they have."""
+    """Write `network` to `path`, with the weights in the precision that they have.
+
+    Parameters
+    ----------
+    network : its model is saved by name, so a model of your own must be registered when the file is loaded
+    path : the file. One that is already there is replaced.
+
+    Examples
+    --------
+    >>> network = gabalab.load_network("fixed-rate-42")
+    >>> gabalab.save_network(network.with_parameters({"gain_ie": 0.5}), "weaker.npz")
+    """
     registered = MODELS.get(network.model.name, network.model)
     header = {
         "model": network.model.name,
@@ -49,8 +60,21 @@ def save_network(network: PingNetwork, path: str | Path) -> None:
 def load_network(source: str | Path | PingNetwork, *, keep: Kept = ()) -> PingNetwork:
     """A shipped network by name, such as "fixed-rate-42", or the network in a file.
 
-    A file is refused if a parameter of its model has been edited since it was saved. `keep` names the parameters
-    for which the file's value stands all the same.
+    Parameters
+    ----------
+    source : one of `gabalab.models.shipped_networks()`, or a path
+    keep : a file is refused if a parameter of its model has been edited since it was saved. This names the
+        parameters for which the file's value stands all the same.
+
+    Returns
+    -------
+    PingNetwork
+        It cannot be changed in place: `with_parameters` and `with_model` return new ones.
+
+    Examples
+    --------
+    >>> gabalab.load_network("fixed-rate-42").sizes
+    {'input': 784, 'exc': 1024, 'inh': 256, 'out': 10}
     """
     return source if isinstance(source, PingNetwork) else load_archive(source, "network", partial(_build, keep=keep))
 

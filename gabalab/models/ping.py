@@ -10,6 +10,7 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from textwrap import fill
 
 import numpy as np
 from brian2 import Clock, Group, Network, NeuronGroup, Quantity, SpikeGeneratorGroup, Synapses, ms, mV, nF, uS
@@ -129,6 +130,9 @@ class Model:
             if missing := [name for name in needed if name not in given]:
                 raise InputError(f"The {what} of the model {self.name!r} must include {', '.join(missing)}.")
 
+    def __repr__(self) -> str:
+        return f"<Model {self.name!r}, by {self.method}>\n{_listed('parameters', self.parameters)}"
+
     @property
     def equations_hash(self) -> str:
         return digest(self.exc, self.inh, self.on_spike, self.method, READOUT)
@@ -240,6 +244,15 @@ class PingNetwork:
             shape, wanted = self.weights[name].shape, (self.sizes[source], self.sizes[target])
             if shape != wanted or 0 in shape:
                 raise InputError(f"{name} has shape {shape}, but {source} to {target} needs {wanted}, not empty.")
+
+    def __repr__(self) -> str:
+        lines = [
+            f"<PingNetwork {self.name!r}: model {self.model.name!r}, steps of {text(self.dt)}>",
+            _listed("cells", self.sizes),
+            f"weights: {', '.join(self.weights)}",
+            _listed("parameters", self.parameters),
+        ]
+        return "\n".join(lines)
 
     @classmethod
     def random(
@@ -355,6 +368,11 @@ class PingNetwork:
     def namespace(self, owner: str) -> dict[str, Quantity]:
         """The parameters that one population or set of synapses sees, without their prefix."""
         return namespace_of(self.parameters, owner)
+
+
+def _listed(title: str, values: Mapping[str, Quantity | float]) -> str:
+    pairs = (f"{name}={text(value).replace(' ', '')}" for name, value in values.items())
+    return fill(f"{title}: {', '.join(pairs)}", 100, subsequent_indent="  ", max_lines=10, placeholder=" ...")
 
 
 def namespace_of(parameters: Mapping[str, Quantity], owner: str) -> dict[str, Quantity]:

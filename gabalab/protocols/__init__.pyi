@@ -4,6 +4,7 @@ from .export.trials import replay_trials as replay_trials
 from .mask.experiment import masking as masking
 from .oscillation.experiment import rhythm as rhythm
 from .perturbation.experiment import perturb as perturb
+from .presentation import present as present
 from .rce.boundaries import rce_boundaries as rce_boundaries
 from .rce.convergence import rce_convergence as rce_convergence
 from .rce.rules import rce_rules as rce_rules

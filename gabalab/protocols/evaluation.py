@@ -45,9 +45,27 @@ def evaluate(
 ) -> xr.Dataset:
     """Show each image once, and measure accuracy, firing and rhythm, with 95% intervals.
 
-    `images` is a number of test images from the start of the file (default: all), or your own `Images`.
-    A file that is sorted by class is mixed first.
-    `control` is an ANN, such as "ann-counts-42", that is given each channel's count of the same input spikes.
+    Parameters
+    ----------
+    network : a shipped name, a file or a network
+    images : a number of test images from the start of the file (default: all), or your own `Images`.
+        A file that is sorted by class is mixed first.
+    rate, duration : the input rate of a pixel at full intensity, and how long each image is shown
+    control : an ANN, such as "ann-counts-42", that is given each channel's count of the same input spikes
+    seed : decides the input spikes and the bootstrap
+    data : a folder or file of your own data in place of MNIST
+    backend, precision, jobs, progress : see `Study`
+
+    Returns
+    -------
+    xarray.Dataset
+        Each measure along `statistic`: its estimate, and the two ends of its interval.
+
+    Examples
+    --------
+    >>> results = gabalab.evaluate("fixed-rate-42", images=10)
+    >>> float(results.accuracy.sel(statistic="estimate")) > 0.7
+    True
     """
     replay = Replay(load_network(network), rate, duration, seed=seed, backend=backend, precision=precision)
     shown = images if isinstance(images, Images) else _first(load_images("test", data), images)

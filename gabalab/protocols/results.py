@@ -92,13 +92,39 @@ def settings_of(results: xr.Dataset) -> dict:
 
 @suggesting
 def save_results(results: xr.Dataset, path: str | Path) -> None:
-    """Write `results` as NetCDF, whole or not at all, and with a checksum of every byte."""
+    """Write `results` as NetCDF, whole or not at all, and with a checksum of every byte.
+
+    Parameters
+    ----------
+    results : what a study returned
+    path : the file. One that is already there is replaced.
+
+    Examples
+    --------
+    >>> gabalab.save_results(gabalab.evaluate("fixed-rate-42", images=2), "two.nc")
+    """
     write_netcdf(results, user_path(path))
 
 
 @suggesting
 def load_results(path: str | Path) -> xr.Dataset:
-    """Read a `results.nc`, or the one in a folder."""
+    """Read what a study saved.
+
+    Parameters
+    ----------
+    path : a result file, or the folder that was the study's `out`
+
+    Returns
+    -------
+    xarray.Dataset
+        As the study returned it. Its attribute `settings` has all that decided it, as JSON.
+
+    Examples
+    --------
+    >>> gabalab.save_results(gabalab.evaluate("fixed-rate-42", images=2), "two.nc")
+    >>> gabalab.load_results("two.nc").protocol
+    'evaluate'
+    """
     path = user_path(path)
     path = path / "results.nc" if path.is_dir() else path
     if not path.is_file():

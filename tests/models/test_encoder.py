@@ -77,7 +77,8 @@ def test_spikes_stay_those_that_published_results_rest_on():
     pixels = load_images("test").pixels[:3]
     spikes = encode(pixels, 25 * Hz, 200 * ms, DT, seed=42, repeat=[0, 1, 2], position=1)
     assert_array_equal(spikes.totals, [355, 533, 204])
-    assert digest(spikes) == "7067eb03694d716e6805e59a64c3049f"
+    fired = {"counts": spikes.counts, "cells": spikes.cells, "size": spikes.size}
+    assert digest(fired) == "7067eb03694d716e6805e59a64c3049f"
 
 
 @pytest.mark.parametrize(

@@ -61,8 +61,8 @@ def analyse(
 
     Parameters
     ----------
-    source : a table, a NWB or NIX file, a Phy folder, Neo objects, or Brian2 spike monitors. Several tables are a
-        list, or a dictionary by population.
+    source : a table, a NWB or NIX file, a Phy folder, Neo objects, Brian2 spike monitors, an `Outcome` or `Spikes`.
+        Several tables are a list, or a dictionary by population. Monitors and `Spikes` may be such a dictionary too.
     start, stop : the part to analyse, on the recording's own clock. They are exact edges for a source that has none.
     ignore_trials : take the whole of a table or a NWB file as one trial
     lfp, channel : the name or path of the LFP (default: the first with "lfp" in its name), and its channel
@@ -84,6 +84,18 @@ def analyse(
     correlation_bin : in which the counts of pairs of cells are compared
     seed : decides the surrogates
     out, overwrite : a folder for the results, figures and report; see `Study`
+
+    Returns
+    -------
+    xarray.Dataset
+        Each variable has the attributes `units` and `description`.
+
+    Examples
+    --------
+    >>> outcome = gabalab.present("fixed-rate-42", gabalab.load_images("test")[:5])
+    >>> results = gabalab.analyse(outcome)
+    >>> 30 < float(results.peak) < 90
+    True
     """
     study = Study("analyse", out=out, overwrite=overwrite, simulates=False)
     limits = np.asarray(checked("band", band, Hz, "positive"))

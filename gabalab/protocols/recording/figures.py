@@ -14,10 +14,10 @@ from gabalab.analysis.activity import BIN
 from gabalab.analysis.plotting import COLOURS, LINES, legend, log_axis, panels, percent_axis
 from gabalab.protocols.results import settings_of
 
-__all__ = ["pair_correlations", "plot_cells", "plot_raster", "plot_rhythm"]
+__all__ = ["pair_correlations", "plot_activity", "plot_cells", "plot_rhythm"]
 
 
-def plot_raster(results: xr.Dataset, figure: Figure | None = None) -> Figure:
+def plot_activity(results: xr.Dataset, figure: Figure | None = None) -> Figure:
     """The start of one trial: spikes with the volleys marked, each population's rate, and the LFP if there is one."""
     heights = (3, 1.3, 1)[: 2 + ("shown_lfp" in results)]
     figure, axes = panels(figure, len(heights), 1, 1.2 * sum(heights), sharex=True, height_ratios=heights)

@@ -5,7 +5,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from gabalab.protocols.formatting import cell, key
-from gabalab.protocols.recording.figures import pair_correlations, plot_cells, plot_raster, plot_rhythm
+from gabalab.protocols.recording.figures import pair_correlations, plot_activity, plot_cells, plot_rhythm
 from gabalab.protocols.report import Picture, Report, Table
 from gabalab.protocols.results import settings_of
 
@@ -64,7 +64,7 @@ def report(results: xr.Dataset) -> Report:
             "figure-raster",
             "The start of one trial, with its volleys marked. The rates are smoothed by a Gaussian with a standard "
             f"deviation of {float(results.volley_smoothing):.2g} ms.",
-            plot_raster(results),
+            plot_activity(results),
         ),
         Picture(
             "figure-rhythm",

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import lru_cache
 from itertools import accumulate, groupby
-from math import prod
 from pathlib import Path
 
 import numpy as np
@@ -15,14 +14,14 @@ from numpy.typing import ArrayLike, NDArray
 from gabalab.analysis.evidence import segment_means
 from gabalab.backends import Outcome
 from gabalab.backends.simulator import LAST_STEP
-from gabalab.datasets import check_pixels
+from gabalab.datasets import Images, as_inputs, check_pixels
 from gabalab.errors import InputError
 from gabalab.models import PingNetwork, load_network
 from gabalab.models.encoder import draw_spikes, spike_probability
 from gabalab.protocols.replay import MOST_STEPS, Preparation, presentation_steps
 from gabalab.protocols.stream.reading import RECORDING, Reading, read
 from gabalab.spikes import Spikes
-from gabalab.units import checked, checked_seed, text
+from gabalab.units import checked, checked_seed, how_many, text
 
 __all__ = ["Stream", "stream_spikes"]
 
@@ -52,15 +51,16 @@ class Stream:
         self._voltage: deque[NDArray] = deque()  # the last pieces, which cover the longest window
         self._kept = 0
 
-    def show(self, images: ArrayLike, duration: Quantity = 200 * ms, rate: Quantity = 25 * Hz) -> Reading:
+    def __repr__(self) -> str:
+        shown = f"{how_many(self.digits, 'image')} and {text(self.steps * self.network.dt)}"
+        return f"<Stream: {self.network.name!r} after {shown}>"
+
+    def show(self, images: Images | ArrayLike, duration: Quantity = 200 * ms, rate: Quantity = 25 * Hz) -> Reading:
         """Show one image or several in turn, and read each over its own duration.
 
         `duration` and `rate` are one value, or one for each image. Refused input leaves the stream as it was.
         """
-        pixels, inputs, dt = np.asarray(images), self.network.sizes["input"], self.network.dt
-        if inputs not in (pixels.size, prod(pixels.shape[1:])) or not pixels.size:
-            raise InputError(f"images must be one or more images of {inputs} pixels, not shape {pixels.shape}.")
-        pixels = check_pixels(pixels.reshape(-1, inputs))
+        pixels, dt = as_inputs(images, self.network.sizes["input"]), self.network.dt
         full = _each("rate", spike_probability(rate, dt), len(pixels))
         durations = _each("duration", checked("duration", duration, ms), len(pixels))
         steps = [_steps(seconds, float(dt)) for seconds in durations.tolist()]

@@ -75,6 +75,17 @@ def sweep(
     dry_run : return the points, trials, time and disk that the study would take, and write nothing
     **options : `backend`, `precision`, `jobs`, `scheduler`, `out`, `overwrite` and `progress`; see `Study`.
         The points that `out` already holds are kept, if this study includes them all.
+
+    Returns
+    -------
+    xarray.Dataset
+        Each measure with its interval, along the dimensions of the design.
+
+    Examples
+    --------
+    >>> results = gabalab.sweep("fixed-rate-42", grid={"tau_gaba": ["4 ms", "9 ms"]}, measures="e_rate", images=4)
+    >>> results.e_rate.dims
+    ('network', 'seed', 'tau_gaba', 'statistic')
     """
     study, loaded, chosen = Study("sweep", **options), load_networks(networks), choose_measures(measures)
     tables = {"fixed": fixed, "grid": grid, "paired": paired, "sample": sample}

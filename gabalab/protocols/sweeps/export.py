@@ -67,6 +67,7 @@ def sweep_figure(
     Parameters
     ----------
     results : those of `sweep`, or their folder
+    along : the parameter across
     measures : default: all
     by, up : a second parameter, as coloured lines or as the upward axis of a map
     at : the value, or list of values, to keep of any parameter, or of "network" or "seed"
@@ -74,6 +75,16 @@ def sweep_figure(
     width, height : of the whole figure, in mm
     columns, font_size, dpi : panels in a row, points, and the resolution of a PNG
     out : one or more .pdf, .svg or .png files. Beside the first go the numbers as .csv and the caption as .txt.
+    overwrite : whether to replace files that are already there
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> results = gabalab.sweep("fixed-rate-42", grid={"tau_gaba": ["4 ms", "9 ms"]}, measures="e_rate", images=4)
+    >>> figure = gabalab.sweep_figure(results, along="tau_gaba", width=85, out="rates.pdf")
     """
     results = results if isinstance(results, xr.Dataset) else load_results(results)
     if (protocol := results.attrs.get("protocol")) != "sweep":

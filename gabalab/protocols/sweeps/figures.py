@@ -7,11 +7,10 @@ import numpy as np
 import xarray as xr
 from matplotlib import colormaps
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullLocator
 from numpy.typing import NDArray
 
-from gabalab.analysis.plotting import COLOURS, LINES, MARKERS, band, edges, log_axis
+from gabalab.analysis.plotting import COLOURS, LINES, MARKERS, axes_or_new, band, edges, log_axis
 from gabalab.errors import InputError, suggesting
 from gabalab.protocols.results import settings_of
 from gabalab.protocols.sweeps.labels import drawn_label, drawn_networks, is_share, unit
@@ -42,6 +41,23 @@ def plot_lines(results: xr.Dataset, measure: str, along: str, by: str | None = N
     """Against one dimension, with a line for each network and for up to six values of the dimension `by`.
 
     Bars are 95% intervals or, with several seeds, the range over them. Any other dimension is averaged.
+
+    Parameters
+    ----------
+    results : those of `sweep`
+    measure : what is drawn upward
+    along, by : the parameter across, and a second one that gets a line for each value
+    axes : to draw in. Default: those of a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> results = gabalab.sweep("fixed-rate-42", grid={"tau_gaba": ["4 ms", "9 ms"]}, measures="e_rate", images=4)
+    >>> gabalab.plot_lines(results, "e_rate", along="tau_gaba").get_ylabel()
+    'E firing rate (Hz)'
     """
     axes = _measure_axes(results, measure, axes)
     x = _axis(axes, "x", results, along)
@@ -61,10 +77,30 @@ def plot_lines(results: xr.Dataset, measure: str, along: str, by: str | None = N
 def plot_map(
     results: xr.Dataset, measure: str, along: str, up: str, network: str | None = None, axes: Axes | None = None
 ) -> Axes:
-    """One network over two dimensions, on a colour scale that covers every network. Grey has no value."""
+    """One network over two dimensions, on a colour scale that covers every network. Grey has no value.
+
+    Parameters
+    ----------
+    results : those of `sweep`
+    measure : what the colour shows
+    along, up : the parameters across and upward
+    network : which one, if there are several
+    axes : to draw in. Default: those of a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> grid = {"tau_gaba": ["4 ms", "9 ms"], "rate": ["10 Hz", "25 Hz"]}
+    >>> results = gabalab.sweep("fixed-rate-42", grid=grid, measures="e_rate", images=2)
+    >>> gabalab.plot_map(results, "e_rate", along="tau_gaba", up="rate").get_ylabel()
+    'Input rate (Hz)'
+    """
     if network is None and results["network"].size > 1:
         raise InputError(f"A map shows one network. Choose from: {', '.join(results['network'].values)}.")
-    axes = axes or Figure(layout="constrained").subplots()
+    axes = axes_or_new(axes)
     x, y = _axis(axes, "x", results, along), _axis(axes, "y", results, up)
     corners = edges(x, axes.get_xscale() == "log"), edges(y, axes.get_yscale() == "log")
     one = results if network is None else results.sel(network=network)
@@ -138,7 +174,7 @@ def _curves(results: xr.Dataset, along: str, by: str | None) -> Iterator[tuple[x
 
 
 def _measure_axes(results: xr.Dataset, measure: str, axes: Axes | None) -> Axes:
-    axes = axes or Figure(layout="constrained").subplots()
+    axes = axes_or_new(axes)
     axes.set_ylabel(drawn_label(results, measure))
     if percent := _percent(results, measure):
         axes.yaxis.set_major_formatter(percent)
