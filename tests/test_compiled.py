@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from gabalab import compiled as module
 from gabalab.compiled import compiled
 
 
@@ -32,3 +33,12 @@ def test_a_damaged_cache_mends_itself(empty_cache, damage):
 def test_a_cache_that_cannot_be_written_only_costs_time(empty_cache):
     empty_cache.write_text("a file, where the folder would be")
     assert call(np.arange(4)) == (6, False)
+
+
+def test_numba_has_the_private_names_that_the_cache_needs():
+    assert module.moved_names() == []
+
+
+def test_a_name_that_has_moved_only_costs_time(empty_cache, monkeypatch):
+    monkeypatch.setattr(module, "PRIVATE", ("numba.core.gone:name",))
+    assert [call(np.arange(4)) for _ in range(2)] == [(6, False), (6, False)]
