@@ -74,7 +74,7 @@ def child(mode, target, script, report):
             states = {f"{k}.{name}": v for k, item in enumerate(owners) for name, v in own_arrays(item)}
             np.savez(report + ".npz", **states)
             Path(report).write_text(json.dumps(seen))
-            os._exit(0)
+            os.killpg(0, signal.SIGKILL)  # with any pool that this process belongs to
 
     brian2.Network.run = watched
     np.random.seed(0)  # noqa: NPY002

@@ -32,7 +32,7 @@ from brian2.core.network import TextReport
 from gabalab.backends import brian
 from gabalab.backends.live.queues import Flights
 from gabalab.backends.live.reuse import Snapshot
-from gabalab.backends.live.session import Run, Session
+from gabalab.backends.live.session import Noise, Run, Session
 from gabalab.backends.reading.reader import check_methods, clock_numbers, generated, read_in_place
 from gabalab.errors import GabalabError, UnsupportedError
 
@@ -43,21 +43,15 @@ logger = get_logger("brian2.devices.gabalab")  # under Brian2's, so that its set
 Report = Callable[[Quantity, float, Quantity, Quantity], None]
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Compiled:
+    """`noise` is that of the last run, and `left` where that run left the time and the random generators."""
+
     session: Session
     snapshot: Snapshot
     flights: Flights
-
-
-@dataclass(frozen=True)
-class _Noise:
-    """The `key` of the last run's random numbers, and where that run left its `network` and NumPy's generator."""
-
-    key: list[int]
-    network: object
-    time: float
-    generator: bytes
+    noise: Noise | None = None
+    left: object = None
 
 
 _compiled: WeakKeyDictionary[Any, _Compiled] = WeakKeyDictionary()  # by a network's first object
@@ -66,7 +60,7 @@ _compiled: WeakKeyDictionary[Any, _Compiled] = WeakKeyDictionary()  # by a netwo
 class GabalabDevice(brian.Capture):
     """Brian2 keeps the state, checks the model and builds it. Only `run` is the engine's."""
 
-    noise: _Noise | None = None
+    states_stored = 0
 
     @check_units(duration=second, report_period=second)
     def network_run(
@@ -105,7 +99,7 @@ class GabalabDevice(brian.Capture):
         return None
 
     def get_random_state(self) -> dict:
-        self.noise = None  # the next run then draws its key from the state that is stored
+        self.states_stored += 1  # the next run then draws its key from the state that is stored
         return super().get_random_state()
 
     def run(self, *arguments: object, **options: object) -> NoReturn:
@@ -174,8 +168,8 @@ class GabalabDevice(brian.Capture):
         named = {item.name: item for item in objects}
         inputs = {name: generated(named[name], source.clock) for name, source in circuit.inputs.items()}
         flights.take(named, firsts)
-        key = self._key(network) if circuit.random else [0, 0]
-        run = Run(compiled.session, network, objects, (firsts, ends), inputs, flights.arrays, key)
+        noise = self._noise(compiled, network, firsts) if circuit.random else Noise([0, 0], firsts)
+        run = Run(compiled.session, network, objects, (firsts, ends), inputs, flights.arrays, noise)
         began = reported = time.time()
         if report:
             report(0 * second, 0.0, start, duration)
@@ -192,7 +186,7 @@ class GabalabDevice(brian.Capture):
                 brian.array(named[name], "_lastindex")[0] = source.fired_before(run.now[source.clock])
         network.t_ = run.time() if brian.stopped(network) else float(start + duration)
         if circuit.random:
-            self.noise = _Noise(key, network.id, network.t_, _generator_state())
+            compiled.noise, compiled.left = noise, self._standing(network)
         seconds, share = time.time() - began, float((network.t - start) / duration) if float(duration) else 1.0
         times = [(item.name, run.seconds[item.name] * second) for item in objects if item.active] if timed else None
         brian.end_run(network, self, seconds, share, times)
@@ -202,17 +196,15 @@ class GabalabDevice(brian.Capture):
         if report:
             report(seconds * second, share, start, duration)
 
-    def _key(self, network: Network) -> list[int]:
-        """From NumPy's generator, which `seed` sets. A run that follows straight on keeps it, as a longer one would."""
-        last = self.noise
-        if last and (last.network, last.time, last.generator) == (network.id, network.t_, _generator_state()):
-            return last.key
-        return np.random.randint(-(2**31), 2**31, 2, dtype=np.int64).tolist()  # noqa: NPY002
+    def _noise(self, compiled: _Compiled, network: Network, firsts: list[int]) -> Noise:
+        """Keyed by NumPy's generator, which `seed` sets. A run that follows straight on continues the last one's."""
+        if compiled.noise and compiled.left == self._standing(network):
+            return compiled.noise
+        return Noise(np.random.randint(-(2**31), 2**31, 2, dtype=np.int64).tolist(), firsts)  # noqa: NPY002
 
-
-def _generator_state() -> bytes:
-    _, words, position, *_ = np.random.get_state()  # noqa: NPY002
-    return np.append(words, position).tobytes()
+    def _standing(self, network: Network) -> object:
+        _, words, position, *_ = np.random.get_state()  # noqa: NPY002
+        return network.t_, self.states_stored, np.append(words, position).tobytes()
 
 
 gabalab_device = all_devices["gabalab"] = GabalabDevice()

@@ -20,7 +20,7 @@ THE_OTHERS = """from brian2.tests import PreferencePlugin, make_argv
 import pytest
 plugin = PreferencePlugin(brian2.prefs)
 plugin.device = "gabalab"
-markers = "not standalone_compatible and not standalone_only and not codegen_independent and not long"
+markers = "not standalone_compatible and not standalone_only and not long"
 pytest.main(make_argv([brian2.__path__[0] + "/tests"], markers) + arguments, plugins=[plugin])"""
 
 

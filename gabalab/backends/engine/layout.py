@@ -71,6 +71,12 @@ class Layout:
             return make("mul", dt, self.step(clock))
         return leaf("gather", "real", Level.STEP, f"times:{clock}", (convert(self.step(clock), "int"),))
 
+    def counter(self, clock: int) -> Node:
+        """What tells one step's random numbers from the next. In place, it counts from the step in "origins"."""
+        if not self.circuit.in_place:
+            return self.step(clock)
+        return make("sub", self.step(clock), leaf("item", "long", Level.TRIAL, ("origins", clock)))
+
     def _ticks(self, clock: int, ahead: int) -> Node:
         row = make("mul", make("add", ELAPSED, ahead), len(self.circuit.clocks))
         return leaf("gather", "int", Level.STEP, "ticks", (make("add", row, clock),))

@@ -92,6 +92,8 @@ class _Lowering:
         self.open: dict[str, tuple[Scope, Node]] = {}  # with the condition under which it runs
         self.buffers = [Buffer("span", "int64"), Buffer("parameters", "float64")]
         self.buffers += [layout.buffer(key) for key, field in circuit.fields.items() if not field.is_parameter]
+        if circuit.in_place:
+            self.buffers.append(Buffer("origins", "int64"))
         if not circuit.periods:
             self.buffers += [Buffer("ticks"), Buffer("firsts", "int64")]
             for number, clock in enumerate(circuit.clocks):

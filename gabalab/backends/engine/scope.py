@@ -120,7 +120,7 @@ class Scope:
         statement = f"{block.name if block.kind in SILENT else acting.index(block.name)} {self.target}"
         self.draws[statement] += 1
         stream = zlib.crc32(f"{statement} {self.draws[statement]}".encode()) >> 1
-        step = self.layout.step(block.clock)
+        step = self.layout.counter(block.clock)
         key = make("xor", KEY[0], convert(make("shift", step, 32), "int")), make("xor", KEY[1], stream)
         return threefry(key, (convert(step, "int"), self.synapse or self.own))
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from brian2 import EventMonitor, Network, PopulationRateMonitor, StateMonitor
@@ -24,11 +24,18 @@ from gabalab.backends.live.monitors import Filling
 from gabalab.backends.reading.reader import clock_numbers
 from gabalab.errors import InputError
 
-__all__ = ["Run", "Session"]
+__all__ = ["Noise", "Run", "Session"]
 
 CHUNK_SECONDS = 0.05  # so that reports and Ctrl-C are prompt
 CHUNK_BYTES = 2**25
 FIRST_UPDATES = 10**6  # of one cell for one step, before anything has been timed
+
+
+class Noise(NamedTuple):
+    """Random numbers follow from the two words of the `key`, and from each clock's steps since its origin."""
+
+    key: Sequence[int]
+    origins: Sequence[int]
 
 
 class Session:
@@ -57,7 +64,7 @@ class Session:
 class Run:
     """One run of a session, from the step `firsts` of each clock up to its `ends`.
 
-    `arrays` holds the buffers of the delays, and `key` decides the random numbers.
+    `arrays` holds the buffers of the delays.
     """
 
     def __init__(
@@ -68,7 +75,7 @@ class Run:
         span: tuple[list[int], list[int]],
         inputs: Mapping[str, Source],
         arrays: Mapping[str, NDArray],
-        key: Sequence[int],
+        noise: Noise,
     ) -> None:
         circuit = session.circuit
         self.session, self.network, self.objects, self.inputs = session, network, objects, inputs
@@ -80,7 +87,8 @@ class Run:
         self.monitors = [item for item in objects if _is_filled(item, circuit)]
         self.synapses = [(item, len(item)) for item in objects if item.name in circuit.connections]
 
-        self.span = np.array([0, 0, 2**31 - 1, *key], np.int64)
+        self.span = np.array([0, 0, 2**31 - 1, *noise.key], np.int64)
+        self.origins = np.array(noise.origins, np.int64)
         self.progress = np.zeros(2 + session.cursors, np.int64)
         scalars = [circuit.fields[name] for name in session.layout.parameters]
         self.parameters = np.array([field.default[0] for field in scalars], float)
@@ -88,7 +96,7 @@ class Run:
         self.table = np.zeros(len(session.columns), np.int64)
         self._bind({name: field.default for name, field in circuit.fields.items()})
         self._bind({**session.program.indices, **arrays})
-        self._bind({"span": self.span, "progress": self.progress, "parameters": self.parameters})
+        self._bind({"span": self.span, "progress": self.progress, "parameters": self.parameters, "origins": self.origins})
 
     def chunks(self) -> Iterator[Chunk]:
         """Go on until the end, or until the network is stopped. After each chunk all is as Brian2 would leave it."""

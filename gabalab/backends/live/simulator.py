@@ -11,7 +11,7 @@ from gabalab.backends import brian
 from gabalab.backends.circuit import Circuit, Source
 from gabalab.backends.contract import Outcome, Trials
 from gabalab.backends.live.chunk import Chunk
-from gabalab.backends.live.session import Run, Session
+from gabalab.backends.live.session import Noise, Run, Session
 from gabalab.backends.settings import plain_brian2
 from gabalab.backends.simulator import Batch, Simulator
 from gabalab.errors import InputError
@@ -38,7 +38,8 @@ class LiveSimulator(Simulator):
             inputs[name] = Source(given.size, given.steps + batch.firsts[0, clock], given.cells, 0, clock)
         with plain_brian2(), self._lent(batch):
             arrays, span = session.delays.arrays(batch), (batch.firsts[0].tolist(), batch.ends[0].tolist())
-            run = Run(session, circuit.network, self.objects, span, inputs, arrays, batch.keys[0].tolist())
+            noise = Noise(batch.keys[0].tolist(), [0] * len(circuit.clocks))
+            run = Run(session, circuit.network, self.objects, span, inputs, arrays, noise)
             parts = [self._recorded(chunk, batch) for chunk in run.chunks()]
             if brian.stopped(circuit.network):
                 raise InputError("A trial runs for its whole duration, so it cannot call stop. The device can.")
