@@ -12,6 +12,7 @@ import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NoReturn
 from weakref import WeakKeyDictionary
 
@@ -33,6 +34,7 @@ from gabalab.backends import brian
 from gabalab.backends.live.queues import Flights
 from gabalab.backends.live.reuse import Snapshot
 from gabalab.backends.live.session import Noise, Run, Session
+from gabalab.backends.live.wiring import wire, wiring_circuit
 from gabalab.backends.reading.reader import check_methods, clock_numbers, generated, read_in_place
 from gabalab.errors import GabalabError, UnsupportedError
 
@@ -58,7 +60,7 @@ _compiled: WeakKeyDictionary[Any, _Compiled] = WeakKeyDictionary()  # by a netwo
 
 
 class GabalabDevice(brian.Capture):
-    """Brian2 keeps the state, checks the model and builds it. Only `run` is the engine's."""
+    """Brian2 keeps the state, checks the model and builds it. The engine runs it, and tests long lists of pairs."""
 
     states_stored = 0
 
@@ -97,6 +99,14 @@ class GabalabDevice(brian.Capture):
         else:
             network.after_run()
         return None
+
+    def code_object(self, owner: Any, *arguments: Any, **options: Any) -> Any:
+        made = super().code_object(owner, *arguments, **options)
+        if made.template_name == "synapses_create_generator":
+            parts = options["abstract_code"], made.variables, made.variable_indices, options["template_kwds"]
+            if circuit := wiring_circuit(owner, *parts):
+                return partial(wire, owner, circuit)  # Brian2 only calls it
+        return made
 
     def get_random_state(self) -> dict:
         self.states_stored += 1  # the next run then draws its key from the state that is stored
@@ -197,10 +207,10 @@ class GabalabDevice(brian.Capture):
             report(seconds * second, share, start, duration)
 
     def _noise(self, compiled: _Compiled, network: Network, firsts: list[int]) -> Noise:
-        """Keyed by NumPy's generator, which `seed` sets. A run that follows straight on continues the last one's."""
+        """A run that follows straight on continues the last one's, so that two runs equal one long one."""
         if compiled.noise and compiled.left == self._standing(network):
             return compiled.noise
-        return Noise(np.random.randint(-(2**31), 2**31, 2, dtype=np.int64).tolist(), firsts)  # noqa: NPY002
+        return Noise.drawn(firsts)
 
     def _standing(self, network: Network) -> object:
         _, words, position, *_ = np.random.get_state()  # noqa: NPY002

@@ -160,6 +160,17 @@ def was_connected(synapses: Any) -> bool:
     return synapses._connect_called
 
 
+def add_synapses(synapses: Any, pre: list[NDArray], post: list[NDArray]) -> None:
+    """As `connect` ends. The parts hold the indices of each end, in its whole group."""
+    before = len(synapses)
+    count = before + sum(map(len, pre))
+    for name, parts in (("_synaptic_pre", pre), ("_synaptic_post", post)):
+        synapses.variables[name].resize(count)
+        np.concatenate(parts, out=array(synapses, name)[before:])
+    synapses._resize(count)
+    synapses._update_synapse_numbers(before)
+
+
 def dependencies(item: Any) -> set:
     """The ids of the objects that must be in the same network."""
     return item._dependencies

@@ -40,7 +40,7 @@ __all__ = [
 ]
 
 # Whose value a name stands for: the cell's own (for a synapse, its target's), the synapse's source's, the synapse's,
-# or the one that all share.
+# or the one that all share. Where there is no synapse, the source is the cell whose number is the step.
 Side = Literal["own", "source", "synapse", "shared"]
 
 

@@ -25,6 +25,8 @@ NAMES = [
     "brian2:Group._full_state",
     "brian2:Group._resolve_external",
     "brian2:Group._restore_from_full_state",
+    "brian2:Synapses._resize",
+    "brian2:Synapses._update_synapse_numbers",
     "brian2:Network._globally_running",
     "brian2:Network._globally_stopped",
     "brian2:Network.run.original_function",

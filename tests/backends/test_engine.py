@@ -202,3 +202,20 @@ def test_powers_of_a_ratio_of_small_quantities_stay_in_the_range_of_float32():
     traces = prepare(Network(cells), traces_of(*powers), precision="float32").run(Trials(1, 1)).traces
     for expression, expected in powers.items():
         assert_allclose(traces[expression], expected, rtol=1e-5)
+
+
+def test_sine_and_cosine_are_accurate_at_any_angle(prepare_on, precision):
+    quarters = np.arange(-4 * CELLS, 4 * CELLS) * np.pi / 2
+    edge = 2.0**19 + np.arange(-CELLS, CELLS)
+    x = np.concatenate([quarters, edge, np.geomspace(1e-30, 1e30, 20 * CELLS)]).astype(precision).reshape(-1, CELLS)
+    simulator = prepare_on(Network(group("x : 1")), traces_of("sin(x)", "cos(x)"), precision)
+    traces = simulator.run(Trials(len(x), 1, values={"x": x})).traces
+    for function in (np.sin, np.cos):
+        assert_allclose(traces[f"{function.__name__}(x)"][:, 0], function(x.astype(float)), 4 * np.finfo(precision).eps)
+
+
+def test_a_root_of_an_exponential_does_not_overflow(prepare_on, precision):
+    simulator = prepare_on(Network(group("x : 1")), traces_of("exp(x)**(1 / 18)"), precision)
+    x = np.linspace(-900, 900, CELLS).astype(precision)
+    trace = simulator.run(Trials(1, 1, values={"x": x})).traces["exp(x)**(1 / 18)"]
+    assert_allclose(trace[0, 0], np.exp(x.astype(float) / 18), 100 * np.finfo(precision).eps)

@@ -43,4 +43,6 @@ def test_the_suite_for_devices_passes_with_nothing_left_to_brian2(tmp_path):
 def test_the_other_tests_pass_with_the_fall_back(tmp_path):
     found, printed = outcomes(THE_OTHERS, tmp_path)
     assert found["PASSED"], printed
-    assert not found["FAILED"] | found["ERROR"], printed
+    # One looks for files that Cython has generated, and one asserts that the device is Brian2's own.
+    expected = {"test_codegen.py::test_clear_cache", "test_devices.py::test_set_reset_device_implicit"}
+    assert found["FAILED"] | found["ERROR"] <= expected, printed

@@ -19,6 +19,8 @@ def _exp(x: Node) -> Node:
 def _power(base: Node, exponent: Node) -> Node:
     if exponent.op == "literal" and exponent.value in range(1, 9):
         return reduce(partial(make, "mul"), [convert(base, "real")] * int(exponent.value))
+    if base.op == "exp2":  # Brian2's integrators write exp(v / (18*mV)) as exp(v / mV) ** (1 / 18)
+        return make("exp2", make("mul", exponent, base.args[0]))
     return make("pow", base, exponent)
 
 

@@ -1,17 +1,21 @@
-"""Calls, and exponentials and a logarithm that vectorise, in LLVM instructions."""
+"""Calls, and exponentials, a logarithm and a sine that vectorise, in LLVM instructions."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 
 import numpy as np
 from llvmlite import ir
 
-__all__ = ["call", "exp2", "expm1", "intrinsic", "log", "poisson"]
+__all__ = ["call", "exp2", "expm1", "intrinsic", "log", "poisson", "sine"]
 
 INT = ir.IntType(32)
 DEGREES = {32: 5, 64: 11}  # of the polynomial, for an error of a few units in the last place
 LOG_TERMS = {32: 5, 64: 10}
+SINE_TERMS = 11
+# Pi in parts of which the first two have 33 bits, so that their multiples are exact up to MOST_TURNED.
+PI_PARTS = (3.1415926534682512, 1.2154201012607932e-10, 4.044532497591901e-21)
+MOST_TURNED = 2.0**19
 
 
 def call(builder: ir.IRBuilder, name: str, args: list[ir.Value]) -> ir.Value:
@@ -72,6 +76,30 @@ def log(b: ir.IRBuilder, x: ir.Value, avx512: bool) -> ir.Value:
     result = b.select(b.fcmp_ordered("<", x, infinity), result, x)
     undefined = b.select(b.fcmp_ordered("==", x, zero), _constant(x.type, -math.inf), _constant(x.type, math.nan))
     return b.select(b.fcmp_ordered(">", x, zero), result, undefined)
+
+
+def sine(b: ir.IRBuilder, x: ir.Value, cosine: bool, library: Callable[[], ir.Value]) -> ir.Value:
+    """The series, in double precision, of what is left after whole half turns. The `library` takes huge angles."""
+    doubles, lanes = ir.VectorType(ir.DoubleType(), x.type.count), ir.IntType(x.type.count)
+    angle = x if x.type == doubles else b.fpext(x, doubles)
+    half, phase = _constant(doubles, 0.5), _constant(doubles, 0.5 if cosine else 0.0)
+    turns = intrinsic(b, "floor", b.fadd(b.fadd(b.fmul(angle, _constant(doubles, 1 / math.pi)), phase), half))
+    rest = angle
+    for part in PI_PARTS:
+        rest = b.fsub(rest, b.fmul(b.fsub(turns, phase), _constant(doubles, part)))
+    terms = [(-1) ** k / math.factorial(2 * k + 1) for k in reversed(range(1, SINE_TERMS))]
+    square = b.fmul(rest, rest)
+    near = intrinsic(b, "fmuladd", b.fmul(rest, square), _polynomial(b, square, terms), rest)
+    pairs = b.fmul(turns, half)
+    near = b.select(b.fcmp_ordered("==", pairs, intrinsic(b, "floor", pairs)), near, b.fneg(near))
+    near = near if x.type == doubles else b.fptrunc(near, x.type)
+    huge, before = b.fcmp_ordered(">", intrinsic(b, "fabs", angle), _constant(doubles, MOST_TURNED)), b.block
+    with b.if_then(b.icmp_unsigned("!=", b.bitcast(huge, lanes), lanes(0)), likely=False):
+        far, inside = b.select(huge, library(), near), b.block
+    result = b.phi(x.type)
+    result.add_incoming(near, before)
+    result.add_incoming(far, inside)
+    return result
 
 
 def poisson(b: ir.IRBuilder, mean: ir.Value, chance: ir.Value) -> ir.Value:

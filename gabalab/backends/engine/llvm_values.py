@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from llvmlite import ir
 
-from gabalab.backends.engine.llvm_math import call, exp2, expm1, intrinsic, log, poisson
+from gabalab.backends.engine.llvm_math import call, exp2, expm1, intrinsic, log, poisson, sine
 from gabalab.backends.engine.nodes import Level, Node
 
 __all__ = ["DOUBLE", "INDEX", "INT", "Pointer", "Target", "Values", "element_type"]
@@ -101,9 +101,14 @@ class Values:
 
     def _entries(self, node: Node) -> list[ir.Value]:
         """Where a gather reads: for each lane, or once for all."""
-        b, index = self.builder, self.exact(node.args[0])
-        varies = node.args[0].level == Level.CELL
-        each = [b.extract_element(index, INT(k)) for k in range(self.lanes)] if varies else [index]
+        b, (index,) = self.builder, node.args
+        if index.level < Level.CELL:
+            each = [self.exact(index)]
+        elif index.op == "load" and self.lanes > 1 and self.buffers[index.value].dtype == np.int32:
+            first = b.bitcast(self._pointer(index), INT.as_pointer())  # quicker than taking a vector apart
+            each = [b.load(b.gep(first, [INT(k)])) for k in range(self.lanes)]
+        else:
+            each = [b.extract_element(self.exact(index), INT(k)) for k in range(self.lanes)]
         return [b.gep(self.buffers[node.value].start, [entry]) for entry in each]
 
     def _gather(self, node: Node) -> ir.Value:
@@ -182,7 +187,12 @@ class Values:
             return self._library(op, args)
         if op in ON_VECTORS:
             return ON_VECTORS[op](b, args[0], self.target.avx512)
-        result = args[0]
+        if op in ("sin", "cos"):
+            return sine(b, args[0], op == "cos", lambda: self._lane_by_lane(op, args))
+        return self._lane_by_lane(op, args)
+
+    def _lane_by_lane(self, op: str, args: list[ir.Value]) -> ir.Value:
+        b, result = self.builder, args[0]
         for lane in map(INT, range(self.lanes)):
             result = b.insert_element(result, self._library(op, [b.extract_element(a, lane) for a in args]), lane)
         return result

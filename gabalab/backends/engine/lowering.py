@@ -262,6 +262,8 @@ class _Lowering:
         """A new scope, which sees all that has been done so far to what the block uses."""
         for group in (block.group, *sorted(self._others(block))):
             self._close(group)
+        if not block.synapses:
+            indices["source"] = convert(self.layout.step(block.clock), "int")
         return Scope(self.layout, **indices)
 
     def _shared_scope(self, block: Block, when: Node) -> Scope:

@@ -36,11 +36,16 @@ def route(circuit: Circuit, block: Block, steps: NDArray[np.int32] | None = None
         lags = np.flatnonzero(np.bincount(steps))[::-1] if len(steps) else np.zeros(1, int)
         distinct, buffers["lags"] = len(lags), np.concatenate([[len(lags)], lags])
         keys = keys * distinct + np.searchsorted(-lags, -steps)
-    counts = np.bincount(keys, minlength=circuit.events[block.events] * distinct)
-    buffers["starts"] = np.concatenate([[0], np.cumsum(counts)])
-    if steps is not None or (np.diff(keys) < 0).any():
-        buffers["order"] = np.argsort(keys, kind="stable")
-    return {f"{block.name}:{name}": buffer.astype(np.int32) for name, buffer in buffers.items()}
+    rows = circuit.events[block.events] * distinct
+    if steps is None and not (keys[1:] < keys[:-1]).any():
+        buffers["starts"] = np.searchsorted(keys, np.arange(rows + 1, dtype=keys.dtype))
+    else:  # a sparse matrix sorts its entries by counting them
+        from scipy.sparse import csr_array
+
+        synapses = np.arange(len(keys), dtype=np.int32)
+        matrix = csr_array((np.ones(len(keys), bool), (keys, synapses)), shape=(rows, len(keys)))
+        buffers["starts"], buffers["order"] = matrix.indptr, matrix.indices
+    return {f"{block.name}:{name}": buffer.astype(np.int32, copy=False) for name, buffer in buffers.items()}
 
 
 class Delays:

@@ -108,7 +108,7 @@ class Scope:
         if index is None:
             return load(key, type, SOURCE)
         if index.level <= Level.STEP:  # what a step writes cannot be read once, at its start
-            return leaf("gather", type, Level.CELL, key, (index,))
+            return leaf("gather", type, Level.CELL if field.written else Level.STEP, key, (index,))
         return entry(key, type, index)
 
     def _draw(self, block: Block) -> Bits:

@@ -24,7 +24,7 @@ from gabalab.backends.live.monitors import Filling
 from gabalab.backends.reading.reader import clock_numbers
 from gabalab.errors import InputError
 
-__all__ = ["Noise", "Run", "Session"]
+__all__ = ["Buffers", "Noise", "Run", "Session"]
 
 CHUNK_SECONDS = 0.05  # so that reports and Ctrl-C are prompt
 CHUNK_BYTES = 2**25
@@ -36,6 +36,11 @@ class Noise(NamedTuple):
 
     key: Sequence[int]
     origins: Sequence[int]
+
+    @classmethod
+    def drawn(cls, origins: Sequence[int]) -> Noise:
+        """With a key from NumPy's generator, which `brian2.seed` sets."""
+        return cls(np.random.randint(-(2**31), 2**31, 2, dtype=np.int64).tolist(), origins)  # noqa: NPY002
 
 
 class Session:
@@ -59,6 +64,42 @@ class Session:
                     return False
                 field.default = values.reshape(-1)
         return True
+
+
+class Buffers:
+    """The table of addresses that a session's kernel takes. Whoever passes `arrays` keeps them alive."""
+
+    def __init__(self, session: Session, arrays: Mapping[str, NDArray], noise: Noise) -> None:
+        self.session, fields = session, session.circuit.fields
+        scalars = [fields[name] for name in session.layout.parameters]
+        self.shared = [(place, field.default) for place, field in enumerate(scalars) if field.variable is not None]
+        self.parameters = np.array([field.default[0] for field in scalars], float)
+        self.span, self.origins = np.array([0, 0, 2**31 - 1, *noise.key], np.int64), np.array(noise.origins, np.int64)
+        self.progress = np.zeros(2 + session.cursors, np.int64)
+        self.table = np.zeros(len(session.columns), np.int64)
+        self.address = self.table.ctypes.data
+        self._bind({name: field.default for name, field in fields.items()})
+        self._bind({**session.program.indices, **arrays})
+        self._bind({name: getattr(self, name) for name in ("span", "progress", "parameters", "origins")})
+
+    def begin(self, chunk: Chunk) -> None:
+        self._bind(chunk.arrays)
+        self.span[:2], self.progress[:] = (chunk.firsts[0], chunk.rounds), 0
+
+    def run(self) -> None:
+        """To the end of the chunk, or to the next pause."""
+        for place, value in self.shared:
+            self.parameters[place] = value[0]
+        self.session.kernel.run(self.address, 1)
+
+    def end_with_this_round(self) -> None:
+        self.span[1] = self.progress[0] + 1
+
+    def _bind(self, arrays: Mapping[str, NDArray]) -> None:
+        columns = self.session.columns
+        for name, array in arrays.items():
+            if name in columns:
+                self.table[columns[name]] = array.__array_interface__["data"][0]
 
 
 class Run:
@@ -87,16 +128,7 @@ class Run:
         self.monitors = [item for item in objects if _is_filled(item, circuit)]
         self.synapses = [(item, len(item)) for item in objects if item.name in circuit.connections]
 
-        self.span = np.array([0, 0, 2**31 - 1, *noise.key], np.int64)
-        self.origins = np.array(noise.origins, np.int64)
-        self.progress = np.zeros(2 + session.cursors, np.int64)
-        scalars = [circuit.fields[name] for name in session.layout.parameters]
-        self.parameters = np.array([field.default[0] for field in scalars], float)
-        self.shared = [(place, field.default) for place, field in enumerate(scalars) if field.variable is not None]
-        self.table = np.zeros(len(session.columns), np.int64)
-        self._bind({name: field.default for name, field in circuit.fields.items()})
-        self._bind({**session.program.indices, **arrays})
-        self._bind({"span": self.span, "progress": self.progress, "parameters": self.parameters, "origins": self.origins})
+        self.buffers = Buffers(session, arrays, noise)
 
     def chunks(self) -> Iterator[Chunk]:
         """Go on until the end, or until the network is stopped. After each chunk all is as Brian2 would leave it."""
@@ -116,16 +148,13 @@ class Run:
         return min(float(t[0]) for _, t, _ in self.dials)
 
     def _run(self, chunk: Chunk) -> None:
-        session, progress, table = self.session, self.progress, self.table.ctypes.data
-        self._bind(chunk.arrays)
-        self.span[:2], progress[:] = (chunk.firsts[0], chunk.rounds), 0
+        session, progress = self.session, self.buffers.progress
+        self.buffers.begin(chunk)
         fillings = [Filling(item, self.places[item.name], self.numbers[item.clock], chunk) for item in self.monitors]
         try:
             while True:
-                for place, value in self.shared:
-                    self.parameters[place] = value[0]
                 began = time.perf_counter()
-                session.kernel.run(table, 1)
+                self.buffers.run()
                 if not progress[1]:
                     return
                 name = session.pauses[progress[1] - 1]
@@ -141,14 +170,14 @@ class Run:
         self._show(chunk, fillings if is_users else [], place)
         self.objects[place].run()
         if brian.stopped(self.network):
-            self.span[1] = self.progress[0] + 1
+            self.buffers.end_with_this_round()
         for synapses, count in self.synapses if is_users else ():
             if len(synapses) != count:  # their memory has moved
                 raise InputError(f"{name!r} changed the number of synapses in {synapses.name!r}. Do that between runs.")
 
     def _show(self, chunk: Chunk, fillings: list[Filling], place: int) -> None:
         """Set the clocks and fill the monitors, for a kernel that stands before this place in the schedule."""
-        rounds, clocks = int(self.progress[0]), chunk.circuit.clocks
+        rounds, clocks = int(self.buffers.progress[0]), chunk.circuit.clocks
         ticks = chunk.ticks(rounds)
         self.now = [first + tick for first, tick in zip(chunk.firsts, ticks, strict=True)]
         for step, t, number in self.dials:
@@ -156,13 +185,6 @@ class Run:
         self.network.t_ = self.time()
         for filling in fillings:
             filling.up_to((chunk.ticks(rounds + 1) if filling.place < place else ticks)[filling.clock])
-
-    def _bind(self, arrays: Mapping[str, NDArray]) -> None:
-        """Whoever passes the arrays keeps them alive."""
-        columns = self.session.columns
-        for name, array in arrays.items():
-            if name in columns:
-                self.table[columns[name]] = array.__array_interface__["data"][0]
 
 
 def _is_filled(item: Any, circuit: Circuit) -> bool:

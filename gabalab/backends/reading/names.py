@@ -214,6 +214,8 @@ class Names:
         own: Side = "synapse" if isinstance(owner, Synapses) else "own"
         if index in ("0", "_idx"):
             return "shared" if index == "0" else own, ""
+        if index in ("_raw_pre_idx", "_raw_post_idx"):  # of a pair that `connect` tries
+            return "source" if index == "_raw_pre_idx" else "own", ""
         variable = code.variables[index]
         if isinstance(owner, Synapses) and variable in (ends := _ends(owner)):
             return ends[variable], ""
