@@ -190,7 +190,8 @@ def _save(network: Any, out: Path, overwrite: bool) -> None:
 
     with new_file(user_path(out), overwrite):
         save_network(network, out)
-    sizes = "{input} inputs, {exc} E cells, {inh} I cells, {out} classes".format(**network.sizes)
+    further = "".join(f"{size} {name} cells, " for name, size in network.model.further_sizes.items())
+    sizes = ("{input} inputs, {exc} E cells, {inh} I cells, " + further + "{out} classes").format(**network.sizes)
     times = f"dt {text(network.dt)}, tau_gaba {text(network.parameters['tau_gaba'])}"
     print(f"{out}: model {network.model.name}; {sizes}; {times}")
     if network.has_readout_scale:

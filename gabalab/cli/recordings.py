@@ -169,13 +169,13 @@ def export(
     at
         AXIS=VALUE, such as: decay=6 image=38,42 encoding=0. An axis that is left out takes its first value.
     record
-        Variables of the E and I cells, and lfp; or none. Default: v g_e g_i lfp.
+        Variables of the E and I cells or, as in som.v, of one population, and lfp; or none. Default: v g_e g_i lfp.
     cells
         Of each population, whose variables are kept.
     every
         Keep the variables at every so many steps.
     population
-        Whose spikes are kept, of exc, inh, out and input. Default: exc inh.
+        Whose spikes are kept, such as exc, inh, out and input. Default: all but the last two.
     network
         The study's network files, unless they come with the package.
     data

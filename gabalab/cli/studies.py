@@ -267,7 +267,7 @@ def rhythm(
 
     chosen = model_named(model)
     named = dict.fromkeys(
-        ["drive", *(p + n for g in ("exc", "inh") for n in chosen.named_in(g) for p in ("", f"{g}."))], 1.0
+        ["drive", *(p + n for g in chosen.cells for n in chosen.named_in(g) for p in ("", f"{g}."))], 1.0
     )
     written = {
         "Hz": {"drive_frequency": drive_frequency},

@@ -2,11 +2,12 @@
 
 from typing import Any
 
+from gabalab.models.additions import Electrode, Projection
 from gabalab.models.control import Control, load_control, load_controls, save_control, shipped_controls
 from gabalab.models.encoder import encode
 from gabalab.models.importing import import_weights
 from gabalab.models.network_file import Networks, load_network, load_networks, save_network, shipped_networks
-from gabalab.models.ping import LOOP_OFF, PING, Cell, Model, PingNetwork, register
+from gabalab.models.ping import LOOP_OFF, PING, Cell, Model, PingNetwork, Population, register
 from gabalab.models.readout_scale import fit_readout_scale
 from gabalab.models.slow_input import SLOW_INPUT
 
@@ -16,9 +17,12 @@ __all__ = [
     "SLOW_INPUT",
     "Cell",
     "Control",
+    "Electrode",
     "Model",
     "Networks",
     "PingNetwork",
+    "Population",
+    "Projection",
     "RCEClassifier",
     "encode",
     "fit_readout_scale",

@@ -6,14 +6,14 @@ from pathlib import Path
 
 import numpy as np
 from brian2 import Quantity, ms
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from gabalab.arrays import read_npy, read_npz, read_state_dict
 from gabalab.errors import InputError, suggesting, unknown
-from gabalab.models.ping import PING, PROJECTIONS, Model, PingNetwork
+from gabalab.models.ping import PING, Model, PingNetwork, as_matrix
 from gabalab.models.readout_scale import USUAL_RATE, scaled_if_supported
 from gabalab.storage import user_path
-from gabalab.units import checked, parse
+from gabalab.units import parse
 
 __all__ = ["import_weights"]
 
@@ -49,7 +49,8 @@ def import_weights(
     ----------
     source : arrays by name, an .npz file, a folder of .npy files, a PyTorch state dict, or a folder with one
         The matrices "w_in", "w_ei", "w_ie" and "w_out", or the notebook's names for them, have shape
-        (sources, targets). Plain numbers are microsiemens, except in `w_out`. A state dict has its `config.json`
+        (sources, targets), as do those of any further `projections` of the model.
+        Plain numbers are microsiemens, except in `w_out`. A state dict has its `config.json`
         beside it, which gives the time step and the time constants.
     parameters, dt : in place of those of the model or the `config.json`
     data, rate : the data on whose validation images the spiking readout's scale is set, and their input rate.
@@ -67,15 +68,15 @@ def import_weights(
             raise InputError(f"{key} is not all zero, and the network has no connections within a population.")
         if key in ABSENT:
             continue
-        if ours not in PROJECTIONS:
-            raise unknown("matrix", key, [*PROJECTIONS, *NOTEBOOK, *ABSENT])
+        if ours not in model.wiring:
+            raise unknown("matrix", key, [*model.wiring, *NOTEBOOK, *ABSENT])
         if ours in weights:
             raise InputError(f"The weights hold {ours} under two names.")
-        weights[ours] = _matrix(key, values, PROJECTIONS[ours][2])
+        weights[ours] = as_matrix(key, values, model.wiring[ours][2])
         if config.get("dales_law") is True and key.startswith("W_ff"):  # the notebook clips these as it runs
             clipped += int((weights[ours] < 0).sum())
             weights[ours] = weights[ours].clip(0)
-    if missing := [key for key in PROJECTIONS if key not in weights]:
+    if missing := [key for key in model.wiring if key not in weights]:
         raise InputError(f"The weights lack {', '.join(missing)}; they have {', '.join(arrays) or 'no matrix'}.")
     times = {
         ours: parse(f"{key} in config.json", f"{config[key]} ms", ms)
@@ -86,13 +87,6 @@ def import_weights(
     history = {"imported": name, "negative_weights_set_to_zero": clipped}
     network = PingNetwork(weights, {**times, **(parameters or {})}, model, step if dt is None else dt, name, history)
     return scaled_if_supported(network, data, rate)
-
-
-def _matrix(name: str, values: ArrayLike, unit: Quantity | float) -> NDArray[np.floating]:
-    matrix = np.asarray(checked(name, values, unit) / unit if isinstance(values, Quantity) else values)
-    if matrix.ndim != 2 or matrix.dtype.kind not in "biuf":
-        raise InputError(f"{name} must be a matrix of numbers, not {matrix.dtype} with shape {matrix.shape}.")
-    return np.ascontiguousarray(matrix, matrix.dtype.newbyteorder("=") if matrix.dtype.kind == "f" else np.float32)
 
 
 def _read(path: Path) -> tuple[Mapping[str, ArrayLike], dict]:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from gabalab.errors import InputError, suggesting, unknown
 from gabalab.models import control
 from gabalab.models.archive import load_archive, load_several, save_archive, shipped
-from gabalab.models.ping import MODELS, PING, PROJECTIONS, Model, PingNetwork, model_named
+from gabalab.models.ping import MODELS, PING, Model, PingNetwork, model_named
 from gabalab.models.slow_input import SLOW_INPUT
 from gabalab.units import parse, text
 
@@ -97,7 +97,7 @@ def _build(name: str, header: dict[str, Any], arrays: Mapping[str, NDArray], kee
     parameters = {key: parse(key, value, model.parameters[key]) for key, value in written.items()}
     if keep != "all":
         _check_edits(name, model, {key: value for key, value in parameters.items() if key not in keep}, header)
-    weights = {key: arrays[key] for key in PROJECTIONS}
+    weights = {key: arrays[key] for key in model.wiring}
     dt, scale = parse("dt", header["dt"], ms), header.get("readout_scale", 1.0)
     network = PingNetwork(weights, parameters, model, dt, name, dict(header["history"]), scale)
     return network.with_readout_scale(scale) if header.get("readout_scale_is_set") else network

@@ -2,6 +2,8 @@
 
 Input channels excite E cells, E cells excite I cells, and I cells inhibit E cells. Ten output units
 integrate the E spikes. The parameters are those of Eoin Murray's pinglab notebook.
+
+A `Model` may add further populations, synapses and electrodes to that.
 """
 
 from __future__ import annotations
@@ -14,11 +16,12 @@ from textwrap import fill
 
 import numpy as np
 from brian2 import Clock, Group, Network, NeuronGroup, Quantity, SpikeGeneratorGroup, Synapses, ms, mV, nF, uS
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from gabalab.errors import InputError, unknown
+from gabalab.models.additions import Electrode, Projection
 from gabalab.storage import digest
-from gabalab.units import Sign, checked, single, steps_in, text
+from gabalab.units import Sign, checked, checked_seed, how_many, single, steps_in, text, whole
 
 __all__ = [
     "LOOP_OFF",
@@ -28,6 +31,8 @@ __all__ = [
     "Cell",
     "Model",
     "PingNetwork",
+    "Population",
+    "as_matrix",
     "make_known",
     "model_named",
     "namespace_of",
@@ -88,6 +93,7 @@ PROJECTIONS = {
     "w_ie": ("inh", "exc", uS),
     "w_out": ("exc", "out", 1.0),
 }
+MOST_CELLS = 8192  # in a further population, whose weights are held as matrices
 
 
 @dataclass(frozen=True)
@@ -102,14 +108,39 @@ class Cell:
     reset: str = "v = V_reset"
     refractory: str = "t_ref"
 
+    @property
+    def variables(self) -> list[str]:
+        declared = re.findall(r"^\s*(?:d(\w+)\s*/\s*dt\b|(\w+)\s*:)", self.equations, re.MULTILINE)
+        return list(map("".join, declared))
+
+    @property
+    def text(self) -> str:
+        return " ".join(map(str, vars(self).values()))
+
     def group(self, name: str, size: int, method: str, namespace: Mapping[str, Quantity], clock: Clock) -> NeuronGroup:
         rules = {"threshold": self.threshold, "reset": self.reset, "refractory": self.refractory}
         return NeuronGroup(size, self.equations, method, **rules, namespace=namespace, clock=clock, name=name)
 
 
 @dataclass(frozen=True)
+class Population:
+    """A further class of cells. Its own parameters have its name as their prefix, as in "som.C"."""
+
+    size: int
+    cell: Cell = Cell()
+
+    def __post_init__(self) -> None:
+        whole("A population's size", self.size, 1, MOST_CELLS)
+        if not isinstance(self.cell, Cell):
+            raise InputError(f"A population's cell must be a Cell, not a {type(self.cell).__name__}.")
+
+
+@dataclass(frozen=True)
 class Model:
-    """Equations and default parameters. `on_spike` says what a spike does through each set of weights."""
+    """Equations and default parameters. `on_spike` says what a spike does through each of PING's sets of weights.
+
+    `populations`, `projections` and `electrodes` hold whatever the model has besides, each under a name of its own.
+    """
 
     name: str
     exc: Cell = Cell()
@@ -124,18 +155,104 @@ class Model:
         }
     )
     method: str = "exponential_euler"
+    populations: Mapping[str, Population] = field(default_factory=dict)
+    projections: Mapping[str, Projection] = field(default_factory=dict)
+    electrodes: Mapping[str, Electrode] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for what, given, needed in (("parameters", self.parameters, NEEDED), ("on_spike", self.on_spike, PROJECTIONS)):
             if missing := [name for name in needed if name not in given]:
                 raise InputError(f"The {what} of the model {self.name!r} must include {', '.join(missing)}.")
+        self._check_names()
+        self._check_ends()
+        self._check_parameters()
+
+    def _check_names(self) -> None:
+        taken = {"input", "exc", "inh", "out", "e", "i", *PROJECTIONS}  # results call the E and I cells e and i
+        kinds = {Population: self.populations, Projection: self.projections, Electrode: self.electrodes}
+        for kind, parts in kinds.items():
+            word = kind.__name__.lower()
+            if not isinstance(parts, Mapping) or not all(isinstance(part, kind) for part in parts.values()):
+                raise InputError(f"{word}s must be a dictionary that gives each name its {kind.__name__}.")
+            for name in parts:
+                if not re.fullmatch("[A-Za-z][A-Za-z0-9_]*", str(name)):
+                    raise InputError(f"The name of the {word} {name!r} must be letters, digits and underscores.")
+                if name in taken or name in self.parameters or name.endswith(("_extra", "_drive")):
+                    raise InputError(f"The name {name!r} is taken. Give the {word} another.")
+                taken.add(name)
+
+    def _check_ends(self) -> None:
+        classes = ["exc", "inh", *self.populations]
+        for name, projection in self.projections.items():
+            if projection.source not in ("input", *classes):
+                raise unknown(f"source of {name}:", projection.source, ("input", *classes))
+        for name, part in (*self.projections.items(), *self.electrodes.items()):
+            if part.target not in classes:
+                raise unknown(f"target of {name}:", part.target, classes)
+        for name, projection in self.projections.items():
+            variables = self.cells[projection.target].variables
+            for variable in re.findall(r"\b(\w+)_post\s*[-+*/]?=", projection.on_spike):
+                if variable not in variables:
+                    raise unknown(f"variable of {projection.target}, in {name}:", variable, variables)
+
+    def _check_parameters(self) -> None:
+        """A further population that uses C, which the E and I cells each have, needs one too."""
+        prefixed = {name.partition(".")[2] for name in self.parameters}
+        for name, population in self.populations.items():
+            named = set(re.findall(r"\w+", population.cell.text)) - set(population.cell.variables)
+            if missing := [
+                f"{name}.{n}" for n in sorted(named & prefixed) if self.source(name, n) not in self.parameters
+            ]:
+                raise InputError(f"The parameters of the model {self.name!r} must include {', '.join(missing)}.")
 
     def __repr__(self) -> str:
-        return f"<Model {self.name!r}, by {self.method}>\n{_listed('parameters', self.parameters)}"
+        lines = [f"<Model {self.name!r}, by {self.method}>"]
+        lines += [f"{name}: {how_many(population.size, 'cell')}" for name, population in self.populations.items()]
+        lines += [f"{name}: {p.source} to {p.target}, {text(p.total)} a cell" for name, p in self.projections.items()]
+        lines += [f"{name}: a current into {electrode.target}" for name, electrode in self.electrodes.items()]
+        return "\n".join([*lines, _listed("parameters", self.parameters)])
 
     @property
     def equations_hash(self) -> str:
-        return digest(self.exc, self.inh, self.on_spike, self.method, READOUT)
+        additions = [self.populations, self.projections, self.electrodes] if self.has_additions else []
+        return digest(self.exc, self.inh, self.on_spike, self.method, READOUT, *additions)
+
+    @property
+    def has_additions(self) -> bool:
+        return bool(self.populations or self.projections or self.electrodes)
+
+    @property
+    def further_sizes(self) -> dict[str, int]:
+        return {name: int(population.size) for name, population in self.populations.items()}
+
+    @cached_property
+    def cells(self) -> dict[str, Cell]:
+        """Those of "exc", "inh" and each further population, with the currents of their electrodes."""
+        cells = {"exc": self.exc, "inh": self.inh} | {name: each.cell for name, each in self.populations.items()}
+        for name, electrode in sorted(self.electrodes.items()):
+            cell = cells[electrode.target]
+            cells[electrode.target] = replace(cell, equations=electrode.inserted(name, cell.equations))
+        return cells
+
+    @cached_property
+    def wiring(self) -> dict[str, tuple[str, str, Quantity | float]]:
+        """The source, target and unit of every set of weights."""
+        return PROJECTIONS | {name: (each.source, each.target, uS) for name, each in self.projections.items()}
+
+    @cached_property
+    def effects(self) -> dict[str, str]:
+        """What a spike does through every set of weights."""
+        return {**self.on_spike, **{name: each.on_spike for name, each in self.projections.items()}}
+
+    def with_effects(self, effects: Mapping[str, str]) -> Model:
+        """The same model, with other text for every set of weights."""
+        projections = {name: replace(each, on_spike=effects[name]) for name, each in self.projections.items()}
+        return replace(self, on_spike={name: effects[name] for name in PROJECTIONS}, projections=projections)
+
+    def drawn(self, name: str, sizes: Mapping[str, int], seed: int) -> NDArray[np.float32]:
+        """Weights for one of the `projections`. They do not depend on which others there are."""
+        projection, rng = self.projections[name], np.random.default_rng([checked_seed(seed), *name.encode()])
+        return projection.drawn(sizes[projection.source], sizes[projection.target], rng)
 
     @staticmethod
     def sign(name: str) -> Sign:
@@ -150,22 +267,21 @@ class Model:
         return f"{owner}.{name}" if f"{owner}.{name}" in self.parameters else name
 
     def starts(self, group: str) -> dict[str, str]:
-        """The variables of "exc" or "inh" that do not start at 0, and the parameter at which each starts."""
-        declared = re.findall(r"^\s*(?:d(\w+)\s*/\s*dt\b|(\w+)\s*:)", getattr(self, group).equations, re.MULTILINE)
-        named = {name: self.source(group, f"{name}_start") for name in map("".join, declared)}
+        """The variables of a population that do not start at 0, and the parameter at which each starts."""
+        named = {name: self.source(group, f"{name}_start") for name in self.cells[group].variables}
         return {"v": self.source(group, "E_L")} | {name: p for name, p in named.items() if p in self.parameters}
 
     def named_in(self, owner: str) -> list[str]:
         """The parameters in the text of a population or set of synapses, by their bare names."""
-        texts = {"exc": vars(self.exc).values(), "inh": vars(self.inh).values(), "out": [READOUT]}
-        words = re.findall(r"\w+", " ".join(map(str, texts[owner])) if owner in texts else self.on_spike[owner])
+        texts = {name: cell.text for name, cell in self.cells.items()}
+        words = re.findall(r"\w+", {**texts, "out": READOUT, **self.effects}[owner])
         return sorted({word for word in words if self.source(owner, word) in self.parameters})
 
     @cached_property
     def used(self) -> set[str]:
         """The parameters that make a difference."""
-        named = {self.source(owner, n) for owner in ("exc", "inh", "out", *PROJECTIONS) for n in self.named_in(owner)}
-        return named | {name for group in ("exc", "inh") for name in self.starts(group).values()}
+        named = {self.source(owner, n) for owner in (*self.cells, "out", *self.wiring) for n in self.named_in(owner)}
+        return named | {name for group in self.cells for name in self.starts(group).values()}
 
     def check_used(self, names: Iterable[str]) -> None:
         for name in set(names) - self.used:
@@ -209,8 +325,8 @@ class PingNetwork:
 
     Attributes
     ----------
-    weights : mapping of "w_in", "w_ei", "w_ie" and "w_out" to arrays of shape (sources, targets)
-        In microsiemens, except the dimensionless `w_out`. Never negative.
+    weights : mapping of "w_in", "w_ei", "w_ie", "w_out" and the model's `projections` to arrays
+        Of shape (sources, targets). In microsiemens, except the dimensionless `w_out`. Never negative.
     parameters : mapping of name to quantity
         Those not given take the model's values.
     history : mapping
@@ -237,9 +353,10 @@ class PingNetwork:
         for name, value in parameters.items():
             single(name, value, value)
         object.__setattr__(self, "parameters", parameters)
-        if set(self.weights) != set(PROJECTIONS) or any(np.ndim(w) != 2 for w in self.weights.values()):
-            raise InputError(f"The weights must be the matrices {', '.join(PROJECTIONS)}.")
-        for name, (source, target, _) in PROJECTIONS.items():
+        wiring = self.model.wiring
+        if set(self.weights) != set(wiring) or any(np.ndim(w) != 2 for w in self.weights.values()):
+            raise InputError(f"The weights must be the matrices {', '.join(wiring)}.")
+        for name, (source, target, _) in wiring.items():
             checked(name, self.weights[name], 1.0, "non-negative")
             shape, wanted = self.weights[name].shape, (self.sizes[source], self.sizes[target])
             if shape != wanted or 0 in shape:
@@ -271,13 +388,14 @@ class PingNetwork:
             "w_ie": drawn(2.0, inh, exc),
             "w_out": drawn(1.0, exc, classes),
         }
-        return cls(weights, model=model)
+        sizes = {"input": inputs, "exc": exc, "inh": inh} | model.further_sizes
+        return cls(weights | {name: model.drawn(name, sizes, seed) for name in model.projections}, model=model)
 
     @property
     def sizes(self) -> dict[str, int]:
-        """Cells in "input", "exc", "inh" and "out"."""
-        inputs, exc = self.weights["w_in"].shape
-        return {"input": inputs, "exc": exc, "inh": len(self.weights["w_ie"]), "out": self.weights["w_out"].shape[1]}
+        """Cells in "input", "exc", "inh", any further populations, and "out"."""
+        (inputs, exc), inh, out = self.weights["w_in"].shape, len(self.weights["w_ie"]), self.weights["w_out"].shape[1]
+        return {"input": inputs, "exc": exc, "inh": inh, **self.model.further_sizes, "out": out}
 
     @cached_property
     def weights_hash(self) -> str:
@@ -317,21 +435,38 @@ class PingNetwork:
         """The same weights under other biophysics, such as `{"tau_gaba": 12 * ms}` or `LOOP_OFF`."""
         return replace(self, parameters={**self.parameters, **changes})
 
-    def with_model(self, model: Model) -> PingNetwork:
-        """The same weights in other cells. Parameters are the new model's, except where this network had its own."""
+    def with_model(self, model: Model, seed: int = 0) -> PingNetwork:
+        """The same weights in another model. Parameters are the new model's, except where this network had its own.
+
+        Projections that are new, or wired differently, get weights that `seed` decides.
+        """
+        weights, sizes = {name: self.weights[name] for name in PROJECTIONS}, self.sizes | model.further_sizes
+        for name, new in model.projections.items():
+            old, shape = self.model.projections.get(name), (sizes[new.source], sizes[new.target])
+            same = old and replace(old, on_spike=new.on_spike) == new and self.weights[name].shape == shape
+            weights[name] = self.weights[name] if same else model.drawn(name, sizes, seed)
         own = {name: v for name, v in self.parameters.items() if text(v) != text(self.model.parameters[name])}
         kept = {name: value for name, value in own.items() if name in model.parameters}
         name, history = f"{self.name}-{model.name}", {"weights_of": self.name}
-        return replace(self, parameters=kept, model=model, name=name, history=history)
+        return replace(self, weights=weights, parameters=kept, model=model, name=name, history=history)
+
+    def with_weights(self, weights: Mapping[str, ArrayLike]) -> PingNetwork:
+        """With matrices of your own in place of some, each sources x targets. Plain conductances are microsiemens."""
+        matrices = dict(self.weights)
+        for name, given in weights.items():
+            if name not in matrices:
+                raise unknown("matrix", name, matrices)
+            matrices[name] = as_matrix(name, given, self.model.wiring[name][2])
+        return replace(self, weights=matrices)
 
     def to_brian2(self) -> Network:
-        """A plain Brian2 network at rest, with the groups "input", "exc", "inh" and "out".
+        """A plain Brian2 network at rest, with a group for each of `sizes`.
 
         Give it input with `network["input"].set_spikes(...)`. The synapses are named after their weights.
         """
         clock, sizes = Clock(self.dt), self.sizes
         groups = {"input": SpikeGeneratorGroup(sizes["input"], [], [] * ms, clock=clock, when="start", name="input")}
-        for name, cell in (("exc", self.model.exc), ("inh", self.model.inh)):
+        for name, cell in self.model.cells.items():
             groups[name] = cell.group(name, sizes[name], self.model.method, self.namespace(name), clock)
             for variable, parameter in self.model.starts(name).items():
                 setattr(groups[name], variable, self.parameters[parameter])
@@ -348,9 +483,10 @@ class PingNetwork:
         groups["out"].thresholder["spike"].when = "after_synapses"  # it counts the E spikes of the same step
 
         network = Network(groups.values())
-        for name, (source, target, _) in PROJECTIONS.items():
-            network.add(self.synapses(name, name, groups[source], groups[target], self.model.on_spike[name]))
-        network["w_in"].pre.when = "before_groups"  # input acts in its own step, recurrent spikes in the next
+        for name, (source, target, _) in self.model.wiring.items():
+            network.add(self.synapses(name, name, groups[source], groups[target], self.model.effects[name]))
+            if source == "input":
+                network[name].pre.when = "before_groups"  # input acts in its own step, recurrent spikes in the next
         return network
 
     def synapses(self, name: str, weights: str, source: Group, target: Group, on_spike: str) -> Synapses:
@@ -362,12 +498,20 @@ class PingNetwork:
         )
         pre, post = np.indices(self.weights[weights].shape, dtype=np.int32).reshape(2, -1)
         synapses.connect(i=pre, j=post)
-        setattr(synapses, WEIGHT, self.weights[weights].ravel().astype(float) * PROJECTIONS[weights][2])
+        setattr(synapses, WEIGHT, self.weights[weights].ravel().astype(float) * self.model.wiring[weights][2])
         return synapses
 
     def namespace(self, owner: str) -> dict[str, Quantity]:
         """The parameters that one population or set of synapses sees, without their prefix."""
         return namespace_of(self.parameters, owner)
+
+
+def as_matrix(name: str, values: ArrayLike, unit: Quantity | float) -> NDArray[np.floating]:
+    """Weights as plain numbers in `unit`, in the precision that they have."""
+    matrix = np.asarray(checked(name, values, unit) / unit if isinstance(values, Quantity) else values)
+    if matrix.ndim != 2 or matrix.dtype.kind not in "biuf":
+        raise InputError(f"{name} must be a matrix of numbers, not {matrix.dtype} with shape {matrix.shape}.")
+    return np.ascontiguousarray(matrix, matrix.dtype.newbyteorder("=") if matrix.dtype.kind == "f" else np.float32)
 
 
 def _listed(title: str, values: Mapping[str, Quantity | float]) -> str:

@@ -72,7 +72,7 @@ def trial_values(model: Model, simulator: Simulator, changes: Mapping[str, Quant
         name = model.source(field.owner.removesuffix("_extra"), field.name)
         if field.scalar and name in changes:
             values[full] = changes[name]
-    for group in ("exc", "inh"):
+    for group in model.cells:
         for variable, name in model.starts(group).items():
             if name in changes:
                 values[f"{group}.{variable}"] = np.reshape(changes[name], (-1, 1))

@@ -1,7 +1,6 @@
 """Tell when a simulation has diverged. A reset can hide that from the final state, so unstable steps are counted."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
@@ -40,10 +39,14 @@ def unstable_steps(equations: Mapping[str, str], method: str) -> dict[str, Trace
 
 
 def watching(model: Model, recording: Recording) -> Recording:
-    """`recording`, with what `divergence` needs. PING's voltages stay between its reversal potentials."""
+    """`recording`, with the spikes of the model's further populations, and with what `divergence` needs.
+
+    PING needs nothing: its voltages stay between its reversal potentials.
+    """
     with building(model):
-        watched = unstable_steps({"exc": model.exc.equations, "inh": model.inh.equations}, model.method)
-    return replace(recording, state=recording.state or model is not PING, traces={**recording.traces, **watched})
+        watched = unstable_steps({name: cell.equations for name, cell in model.cells.items()}, model.method)
+    spikes = (*recording.spikes, *model.populations)
+    return Recording(spikes, {**recording.traces, **watched}, recording.state or model is not PING)
 
 
 def settled(outcome: Outcome) -> Outcome:
@@ -78,7 +81,7 @@ def divergence(outcome: Outcome, count: int) -> list[str]:
     for name, values in outcome.state.items():
         if isinstance(values, np.ndarray) and values.dtype.kind == "f" and not name.endswith("lastspike"):
             numbers = np.asarray(values).reshape(count, -1)
-            limit = float(MOST_VOLTAGE) if name in ("exc.v", "inh.v") else np.inf
+            limit = float(MOST_VOLTAGE) if name.endswith(".v") and name != "out.v" else np.inf
             if -limit < numbers.min(initial=0) and numbers.max(initial=0) < limit:
                 continue
             largest = np.maximum(numbers.max(axis=1), -numbers.min(axis=1))

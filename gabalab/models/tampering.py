@@ -8,7 +8,7 @@ import numpy as np
 from brian2 import Network, SpikeGeneratorGroup, ms
 
 from gabalab.errors import InputError
-from gabalab.models.ping import PROJECTIONS, Cell, PingNetwork, weighted
+from gabalab.models.ping import Cell, PingNetwork, weighted
 from gabalab.storage import digest
 
 __all__ = ["LUCK", "NEUTRAL", "OpenNetwork", "opened", "resized"]
@@ -19,7 +19,7 @@ LUCK = 244_944
 RENEW = f"luck = (luck * 1597 + 51749) % {LUCK}"
 
 NEUTRAL = {"gain_in": 1.0, "gain_out": 1.0, "drop_exc": 0.0, "drop_inh": 0.0}
-GAINS = {"w_in": "gain_in", "w_out": "gain_out"}
+OPENED = ("exc", "inh")  # the populations whose spikes can be dropped and added
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,29 +36,30 @@ class OpenNetwork(PingNetwork):
 
     def to_brian2(self) -> Network:
         network = super().to_brian2()
-        for group in ("exc", "inh"):
+        for group in OPENED:
             network.add(
                 SpikeGeneratorGroup(self.sizes[group], [], [] * ms, clock=network[group].clock, name=f"{group}_extra")
             )
-        for name, (source, target, _) in PROJECTIONS.items():
-            if source != "input":
-                on_spike = self.model.on_spike[name].replace(_passed(source), "")
+        for name, (source, target, _) in self.model.wiring.items():
+            if source in OPENED:
+                on_spike = self.model.effects[name].replace(_passed(source), "")
                 network.add(self.synapses(f"{name}_extra", name, network[f"{source}_extra"], network[target], on_spike))
         return network
 
 
 def opened(network: PingNetwork) -> OpenNetwork:
     """With no extra spikes and the neutral parameters, it does what `network` does."""
-    model, on_spike = network.model, {}
-    for name, (source, _, _) in PROJECTIONS.items():
-        if source != "input" and re.search(r"_pre\b", model.on_spike[name]):
+    model, effects = network.model, {}
+    for name, (source, target, _) in model.wiring.items():
+        if source in OPENED and re.search(r"_pre\b", model.effects[name]):
             raise InputError(
                 f"Spikes cannot be dropped or added in {model.name!r}: {name} uses the sending cell's state."
             )
-        factors = (f" * {GAINS[name]}" if name in GAINS else "") + ("" if source == "input" else _passed(source))
-        on_spike[name] = weighted(model.on_spike[name], f"(w{factors})")
+        gain = " * gain_in" if source == "input" else " * gain_out" if target == "out" else ""
+        passed = _passed(source) if source in OPENED else ""
+        effects[name] = weighted(model.effects[name], f"(w{gain}{passed})")
     parameters = {**model.parameters, **NEUTRAL}
-    model = replace(model, exc=_lucky(model.exc), inh=_lucky(model.inh), on_spike=on_spike, parameters=parameters)
+    model = replace(model.with_effects(effects), exc=_lucky(model.exc), inh=_lucky(model.inh), parameters=parameters)
     return OpenNetwork(
         network.weights, network.parameters, model, network.dt, network.name, network.history, network.readout_scale
     )
@@ -72,10 +73,10 @@ def resized(network: PingNetwork, group: str, size: int) -> PingNetwork:
     if size == network.sizes[group]:
         return network
     kept, weights = np.arange(size) % network.sizes[group], dict(network.weights)
-    for name, (source, target, _) in PROJECTIONS.items():
+    for name, (source, target, _) in network.model.wiring.items():
         if source == group:
             weights[name] = weights[name][kept].astype(np.float32) * np.float32(network.sizes[group] / size)
-        elif target == group:
+        if target == group:
             weights[name] = weights[name][:, kept]
     return replace(network, weights=weights)
 

@@ -82,6 +82,9 @@ def evaluate(
         variables = summarise(replay, measures, bootstrap)
         peak = np.asarray(variables["peak"].values)[0]
         near = bootstrap.mean(np.abs(measures["volley_frequency"][:, 0] - peak) <= TOLERANCE * peak)
+        for name in replay.network.model.populations:
+            firing = bootstrap.interval(bootstrap.mean(measures[f"{name}_rate"]))
+            variables[f"{name}_rate"] = Variable(("statistic",), firing, "Hz", f"firing rate of a cell of {name}")
         if ann:
             earned = bootstrap.interval(bootstrap.mean(measures["control"]))
             variables["control_accuracy"] = Variable(("statistic",), earned, "", "the ANN, on the same spike counts")
@@ -156,6 +159,8 @@ def _piece(replay: Replay, images: Images, control: Control | None) -> Measures:
     inputs = replay.inputs(images.pixels)
     outcome = replay.simulate(inputs, noise_index(images.indices), jobs=1)
     measures = measure(replay, outcome, images.labels)
+    for name in replay.network.model.populations:
+        measures[f"{name}_rate"] = np.asarray(outcome.spikes[name].rates).mean(axis=1)
     if control:
         measures["control"] = credit(control.logits(intensity_of(inputs, replay.rate, replay.duration)), images.labels)
     return measures

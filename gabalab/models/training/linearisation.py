@@ -40,7 +40,7 @@ class Linearisation:
 
 
 def linearise(network: PingNetwork, bin_steps: int) -> Linearisation:
-    cell = network.model.exc
+    cell = network.model.cells["exc"]
     equations = Equations(cell.equations)
     drift = {}
     for name, expression in equations.get_substituted_expressions():

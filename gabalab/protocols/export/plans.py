@@ -11,7 +11,7 @@ from gabalab.backends import Recording
 from gabalab.datasets import Images
 from gabalab.errors import InputError
 from gabalab.models import PingNetwork
-from gabalab.models.driven import DrivenNetwork
+from gabalab.models.driven import DrivenNetwork, varied_in
 from gabalab.models.ping import model_named
 from gabalab.models.simulation import noise_index
 from gabalab.protocols.decision import experiment as decision
@@ -111,7 +111,7 @@ def rhythm(saved: Saved, choose: Choose, wanted: Wanted) -> Trial:
     values = {name: parse(name, value, model.parameters[name]) for name, value in settings["parameters"].items()}
     dt, settle, duration, width = (parse(n, settings[n], ms) for n in ("dt", "settle", "duration", "pulse_width"))
     spreads, beat = dict(settings["heterogeneity"]), parse("drive_frequency", settings["drive_frequency"], Hz)
-    varied = {group: tuple(name[4:] for name in spreads if name[:3] == group) for group in settings["sizes"]}
+    varied = varied_in(settings["sizes"], spreads)
     point: dict[str, Any] = {name: parse(name, settings[name], uS) for name in ("i_drive", "ei", "ie", "ee", "ii")}
     point |= {"delay": parse("delay", settings["delay"], ms), "spread": spreads.pop("exc.drive"), "beat": beat}
     point["duty"] = width * beat if "pulsed" in settings["waveforms"] else 1.0
@@ -179,8 +179,8 @@ def _benched(
 ) -> Trial:
     columns = {name: rounded(np.array([value], float)) for name, value in point.items()}
     dt, duration, exc, inh = (column(name, columns, network)[0] for name in ("dt", "duration", "n_exc", "n_inh"))
-    steps = round(duration / dt)
-    traces = wanted({"exc": int(exc), "inh": int(inh)}, steps * (encoding + 1))  # the encodings before it run too
+    steps, sizes = round(duration / dt), network.sizes | {"exc": int(exc), "inh": int(inh)}
+    traces = wanted(sizes, steps * (encoding + 1))  # the encodings before it run too
     shown, _ = Bench(network, image, encoding + 1, (), *saved.engine).show(columns, traces)
     spikes = {name: each[encoding] for name, each in shown.spikes.items()}
     return Trial(

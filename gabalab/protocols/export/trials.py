@@ -2,8 +2,9 @@
 
 import json
 import math
+import re
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -31,7 +32,8 @@ from gabalab.units import UNITS, unit_name, usual_unit, whole
 __all__ = ["replay_trials"]
 
 FORMAT = 1
-POPULATIONS = ("exc", "inh", "out", "input")
+NOT_CELLS = ("out", "input")
+LFP_WORDS = f"Mean over the E cells of {LFP_PROXY}"
 MOST_TRAINS = 200_000  # at 0.1 ms and 2 kB each
 MOST_SAMPLES = 2**28  # in one run, and in the block
 
@@ -44,7 +46,7 @@ def replay_trials(
     record: Sequence[str] = ("v", "g_e", "g_i", "lfp"),
     cells: int = 10,
     every: int = 1,
-    populations: Sequence[str] = ("exc", "inh"),
+    populations: Sequence[str] | None = None,
     networks: Networks | None = None,
     images: Images | None = None,
     data: str | Path | None = None,
@@ -56,20 +58,19 @@ def replay_trials(
     results : what a protocol returned, or its folder
     at : one value or several for each axis, such as `{"decay": 6 * ms, "image": [3, 17]}`. Every combination is
         a trial. An axis that is left out takes its first value, and a plain number is in the result's unit.
-    record : variables of the E and I cells, and "lfp" for the LFP proxy
+    record : variables of the E and I cells, "lfp" for the LFP proxy, and those of one population, such as "som.v"
     cells, every : the variables are kept for so many cells of each population, at every so many steps
-    populations : whose spikes are kept: any of "exc", "inh", "out" and "input" that the network has
+    populations : whose spikes are kept: any that the network has, "out" and "input" too. Default: all but those two.
     networks, images, data : the study's own, unless they come with the package
     """
     results = results if isinstance(results, xr.Dataset) else load_results(results)
     if (protocol := results.attrs.get("protocol")) not in PLANS:
         raise InputError(f"Trials of {protocol} cannot be replayed. Those of these protocols can: {', '.join(PLANS)}.")
     results = replayable(results)
-    record, populations = (list(dict.fromkeys(np.atleast_1d(names).tolist())) for names in (record, populations))
-    for name in set(populations or [""]) - set(POPULATIONS):
-        raise unknown("population", name, POPULATIONS)
-    for name in (name for name in record if not str(name).isidentifier()):
-        raise InputError(f"record takes the names of variables, such as v, or lfp; not {name!r}.")
+    record, named = _distinct(record), None if populations is None else _distinct(populations)
+    for name in record:
+        if not re.fullmatch(r"(\w+\.)?[^\W\d]\w*", str(name)):
+            raise InputError(f"record takes the names of variables, such as v or exc.v, or lfp; not {name!r}.")
     cells, every = whole("cells", cells), whole("every", every)
     if json.loads(results.attrs["versions"]) != versions():
         warnings.warn("The study was run with other versions of the libraries, so spikes may differ.", stacklevel=3)
@@ -79,10 +80,9 @@ def replay_trials(
     def wanted(sizes: Mapping[str, int], steps: int) -> dict[str, Trace]:
         for name in point.keys() - chosen.keys():
             raise unknown("axis of this trial", name, chosen)
-        if count * sum(sizes.get(name, 0) for name in populations) > MOST_TRAINS:
+        if count * sum(sizes.get(name, 0) for name in _kept(named, sizes)) > MOST_TRAINS:
             raise InputError(f"A block may have {MOST_TRAINS:,} spike trains. Choose fewer than {count:,} trials.")
-        traces = {f"{g}_{n}": Trace(g, n, every) for g in ("exc", "inh") if g in sizes for n in record if n != "lfp"}
-        traces |= {"lfp": Trace("exc", LFP_PROXY, every)} if "lfp" in record else {}
+        traces.update(_traces(record, sizes, every))
         widths = [sizes[trace.group] for trace in traces.values()]
         if steps / every * max(sum(widths), count * sum(min(cells, width) for width in widths)) > MOST_SAMPLES:
             raise InputError(f"That is more than {MOST_SAMPLES:,} samples. Raise `every`, or record less.")
@@ -92,6 +92,7 @@ def replay_trials(
         chosen[name] = value_meant(name, point[name], values) if name in point else np.asarray(values)[0].item()
         return chosen[name]
 
+    traces: dict[str, Trace] = {}
     saved = Saved(results, networks, images, data)
     provenance = {name: results.attrs[name] for name in ("protocol", "settings", "versions")}
     block = Block(protocol, f"Trials of the gabalab protocol {protocol}", format=FORMAT, **provenance)
@@ -100,11 +101,38 @@ def replay_trials(
         chosen: dict[str, Any] = {}
         with blaming_edits(results):
             trial = PLANS[protocol](saved, choose, wanted)
-        segment = _segment(trial, populations, cells, every)
+        segment = _segment(trial, _kept(named, trial.spikes), traces, cells)
         segment.name = f"trial {number}"
         segment.annotate(**{_annotation(name, results): value for name, value in chosen.items()})
         block.segments.append(segment)
     return block
+
+
+def _distinct(names: Sequence[str]) -> list[str]:
+    return list(dict.fromkeys(np.atleast_1d(names).tolist()))
+
+
+def _kept(named: list[str] | None, present: Collection[str]) -> list[str]:
+    """The populations whose spikes are kept. A circuit may lack some of the usual ones, and they are then left out."""
+    usual = ["exc", "inh", *NOT_CELLS]
+    known = usual + [name for name in present if name not in usual]
+    if named is None:
+        return [name for name in known if name not in NOT_CELLS]
+    for name in named or [""]:
+        if name not in known:
+            raise unknown("population", name, known)
+    return named
+
+
+def _traces(record: Sequence[str], sizes: Mapping[str, int], every: int) -> dict[str, Trace]:
+    bare = [name for name in record if name != "lfp" and "." not in name]
+    pairs = [(group, name) for group in ("exc", "inh") if group in sizes for name in bare]
+    for group, _, name in (name.partition(".") for name in record if "." in name):
+        if group not in sizes:
+            raise unknown("population", group, sizes)
+        pairs.append((group, name))
+    traces = {f"{group}_{name}": Trace(group, name, every) for group, name in pairs}
+    return traces | ({"lfp": Trace("exc", LFP_PROXY, every)} if "lfp" in record else {})
 
 
 def _listed(name: str, values: Any) -> list:
@@ -119,7 +147,7 @@ def _annotation(name: str, results: xr.Dataset) -> str:
     return name.replace(".", "_") + ("" if unit == "1" else f"_{unit.replace('/', '_per_').lower()}")
 
 
-def _segment(trial: Trial, populations: Sequence[str], cells: int, every: int) -> Segment:
+def _segment(trial: Trial, populations: Sequence[str], traces: Mapping[str, Trace], cells: int) -> Segment:
     segment, dt = Segment(), float(trial.dt) * pq.s
     for name in (name for name in populations if name in trial.spikes):
         trains = to_neo(trial.spikes[name], 0, trial.dt)
@@ -134,16 +162,17 @@ def _segment(trial: Trial, populations: Sequence[str], cells: int, every: int) -
         peaks = find_volleys(trial.spikes["inh"], trial.dt).peaks[0]
         peaks = peaks[peaks >= 0]
         segment.events.append(Event(peaks * dt, np.full(len(peaks), "volley"), name="volleys"))
-    for name, trace in trial.traces.items():
+    for name, asked in traces.items():
+        trace = trial.traces[name]
         values = np.asarray(trace).mean(axis=1, dtype=float)[:, None] if name == "lfp" else np.asarray(trace)[:, :cells]
         unit = unit_name(trace) if unit_name(trace) in UNITS else ""
         signal = AnalogSignal(
             values / (float(usual_unit(trace)) if unit else 1),
             units=unit.replace("cm2", "cm**2") or "dimensionless",
-            sampling_period=every * dt,
+            sampling_period=asked.every * dt,
             name=name,
-            description=f"Mean over the E cells of {LFP_PROXY}" if name == "lfp" else f"{name[4:]} as each step starts",
-            population="exc" if name == "lfp" else name[:3],
+            description=LFP_WORDS if name == "lfp" else f"{asked.expression} as each step starts",
+            population=asked.group,
         )
         if name != "lfp":
             signal.array_annotate(cell=np.arange(values.shape[1]))

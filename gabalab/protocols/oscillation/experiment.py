@@ -15,7 +15,7 @@ from gabalab.analysis.bootstrap import STATISTICS
 from gabalab.analysis.consensus import NO_FREQUENCY, TALLY, consensus
 from gabalab.errors import InputError, suggesting, unknown
 from gabalab.models import PING, Model, PingNetwork
-from gabalab.models.driven import CONSTANTS, DrivenNetwork
+from gabalab.models.driven import CONSTANTS, DrivenNetwork, varied_in
 from gabalab.models.ping import model_named
 from gabalab.models.precision import single_agrees
 from gabalab.protocols.axes import axis
@@ -122,12 +122,12 @@ def rhythm(
     modulation = {"tonic": {}, "pulsed": {"pulse": modulated}, "periodic": {"swing": modulated}}
 
     sizes = {"exc": whole("exc", exc, 2, MOST_CELLS), "inh": whole("inh", inh, 1, MOST_CELLS)}
-    varied = {group: tuple(name[4:] for name in ("exc.drive", *spreads) if name[:3] == group) for group in sizes}
     joined = float(_one("connectivity", connectivity, 1.0, "positive", 1))
     if joined * min(sizes.values()) < 1:
         raise InputError(f"connectivity must be at least {1 / min(sizes.values()):g}, one synapse a cell.")
     steps = presentation_steps("settle", settle, dt), presentation_steps("duration", duration, dt)
-    network = DrivenNetwork(model, values, sizes, varied, joined, seed, dt)
+    sizes |= model.further_sizes
+    network = DrivenNetwork(model, values, sizes, varied_in(sizes, ["exc.drive", *spreads]), joined, seed, dt)
     study = study.in_single_if(single_agrees([network], {"tau_gaba": taus * ms}))
     rig = Rig(network, spreads, *steps, study.backend, study.precision)
 
@@ -136,7 +136,7 @@ def rhythm(
         for shape, drive, tau in product(shapes, strengths, taus)
     ]
     points = mapped + [centre | {name: level} for name, (_, levels) in VARIATIONS.items() for level in levels]
-    has_theory = (model.exc, model.inh, model.on_spike) == (PING.exc, PING.inh, PING.on_spike)
+    has_theory = (model.cells, model.effects) == (PING.cells, PING.effects)
 
     def predicted(chosen: Sequence[Mapping[str, Any]]) -> list[float]:
         names = ("drive", "delay", *conductances)
@@ -145,7 +145,7 @@ def rhythm(
 
     def compute(runner: Runner) -> xr.Dataset:
         table, total = point_table(points), len(points) * repeats
-        size = max(1, PIECE_STEPS[study.backend] * 1280 // (sum(steps) * max(exc + inh, 500)))
+        size = max(1, PIECE_STEPS[study.backend] * 1280 // (sum(steps) * max(sum(sizes.values()), 500)))
         trials = (np.arange(first, min(first + size, total)) for first in range(0, total, size))
         pieces = (
             Piece(
@@ -237,8 +237,9 @@ def _one(name: str, value: object, like: object, sign: Sign = "non-negative", mo
 
 
 def _parameters(model: Model, changes: Mapping[str, Quantity | float], dt: Quantity) -> dict[str, Quantity]:
-    for name in model.parameters.keys() & {*CONSTANTS, "delay", "spread"}:
-        raise InputError(f"The model {model.name!r} has a parameter {name}, a name that rhythm needs. Rename it.")
+    for name in {*model.parameters, *model.electrodes} & {*CONSTANTS, "delay", "spread"}:
+        kind = "an electrode" if name in model.electrodes else "a parameter"
+        raise InputError(f"The model {model.name!r} has {kind} {name}, a name that rhythm needs. Rename it.")
     if "tau_gaba" in changes:
         raise InputError("tau_gaba is an axis of the map: give it as the decays.")
     smallest = PingNetwork.random(0, model, 1, 1, 1, 1).weights
@@ -251,7 +252,7 @@ def _spreads(model: Model, heterogeneity: float | Mapping[str, float]) -> dict[s
     """By population and bare name."""
     spreads = {"exc.drive": 0.0}
     known = {"drive": ["exc.drive"]}
-    for group in ("exc", "inh"):
+    for group in model.cells:
         for bare in model.named_in(group):
             for name in (bare, f"{group}.{bare}"):
                 known.setdefault(name, []).append(f"{group}.{bare}")

@@ -52,12 +52,12 @@ class Rig:
         network, model = self.network, self.network.model
         with building(model):
             watched = unstable_steps({group: network.cell(group).equations for group in network.sizes}, model.method)
-        recording = Recording(("exc", "inh"), {**watched, **(traces or {})})
+        recording = Recording(tuple(network.sizes), {**watched, **(traces or {})})
         simulator = simulator_for(network, recording, self.backend, self.precision)
         values = trial_values(model, simulator, points) | {"delay": points["delay"]}
 
         def drawn(name: str, draw: str) -> NDArray:
-            size, stream = network.sizes[name[:3]], list(name.encode())
+            size, stream = network.sizes[name.partition(".")[0]], list(name.encode())
             rows = {
                 k: getattr(np.random.default_rng([network.seed, k, *stream]), draw)(size) for k in set(repeats.tolist())
             }

@@ -8,7 +8,6 @@ from typing import Any
 
 from gabalab.errors import InputError, unknown
 from gabalab.models import shipped_networks
-from gabalab.models.ping import PROJECTIONS
 from gabalab.protocols.sweeps.design import Span
 from gabalab.protocols.sweeps.settings import SETTINGS
 from gabalab.storage import user_path
@@ -30,7 +29,6 @@ KEYS = {
     "backend": (str, False),
     "precision": (str, False),
 }
-OWNERS = ("exc", "inh", "out", *PROJECTIONS)  # TOML reads exc.C as a table
 RANGE = ("from", "to", "count", "scale")
 # What word processors put in place of quotes and spaces.
 TYPESET = str.maketrans("\u201c\u201d\u201e\u2018\u2019\u00a0\u202f", '"""\'\'  ')
@@ -99,7 +97,7 @@ def _entries(kind: str, table: dict[str, Any], prefix: str = "") -> Iterator[tup
     for key, value in table.items():
         if key in KEYS and not prefix:
             raise InputError(f"{key} stands under [{kind}]. Move it above the first heading.")
-        if key in OWNERS and not prefix and isinstance(value, dict):
+        if not prefix and isinstance(value, dict) and value and not value.keys() & set(RANGE):  # as TOML reads exc.C
             yield from _entries(kind, value, f"{key}.")
         else:
             yield prefix + key, _span(prefix + key, value) if isinstance(value, dict) else value
