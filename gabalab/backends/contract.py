@@ -130,7 +130,7 @@ class Outcome:
         The further variables of a `SpikeMonitor` or `EventMonitor`, in the order of its `Spikes.cells`.
     ending : of an outcome of `simulate`, what it needs besides the state to go on from there
     sampling : the times and cells of each trace, which `trace` puts on it
-    sources : the population behind each entry of `spikes`. Events of other kinds have none.
+    sources : the population behind each entry of `spikes`. Other events have none, nor has a second record of a cell.
     """
 
     spikes: Mapping[str, Spikes]

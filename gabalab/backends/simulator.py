@@ -233,13 +233,23 @@ class Simulator(ABC):
 
 
 def _sources(circuit: Circuit) -> dict[str, str]:
-    """The population behind each record of spikes: its group's name or, if Brian2 made that up, the record's."""
-    sources, by_group = {}, dict[str, str]()
+    """The population behind each record of spikes: its group's name or, if Brian2 made that up, the record's.
+
+    Of records that share cells only the largest stands for a population, so that no spike counts twice.
+    """
+    records = {}
     for name, view in circuit.views.items():
-        if not view.rate and circuit.taps[view.tap].events in circuit.sizes:
-            group = name if name in circuit.sizes else circuit.network[name].source.name
-            sources[name] = by_group.setdefault(group, name if UNNAMED.search(group) else group)
-    return sources
+        group = circuit.taps[view.tap].events
+        if not view.rate and group in circuit.sizes:
+            records[name] = group, view.cells or range(circuit.sizes[group])
+    sources: dict[str, str] = {}
+    for name in sorted(records, key=lambda name: -len(records[name][1])):
+        group, cells = records[name]
+        taken = (others for owner, others in map(records.__getitem__, sources) if owner == group)
+        if not any(others.start < cells.stop and cells.start < others.stop for others in taken):
+            own = name if name in circuit.sizes else circuit.network[name].source.name
+            sources[name] = name if UNNAMED.search(own) else own
+    return {name: sources[name] for name in records if name in sources}
 
 
 def _with_unit(values: NDArray, dim: object) -> Quantity:

@@ -186,7 +186,8 @@ class Model:
         for name, projection in self.projections.items():
             if projection.source not in ("input", *classes):
                 raise unknown(f"source of {name}:", projection.source, ("input", *classes))
-        for name, part in (*self.projections.items(), *self.electrodes.items()):
+        aimed: dict[str, Projection | Electrode] = {**self.projections, **self.electrodes}
+        for name, part in aimed.items():
             if part.target not in classes:
                 raise unknown(f"target of {name}:", part.target, classes)
         for name, projection in self.projections.items():

@@ -106,6 +106,14 @@ def test_populations_take_their_groups_names_unless_brian2_made_those_up(second_
     assert {name: spikes.size for name, spikes in populations_of(outcome).items()} == {"E": 8, "I": 2}
 
 
+def test_cells_that_two_monitors_watch_count_once():
+    group = cells(10, name="exc")
+    monitors = [SpikeMonitor(group[:3], name="a_few"), SpikeMonitor(group, name="every"), SpikeMonitor(group)]
+    outcome = gabalab.simulate(Network(group, monitors), 1 * ms, recording=Recording(("exc",)))
+    assert len(outcome.spikes) == 4
+    assert {name: spikes.size for name, spikes in populations_of(outcome).items()} == {"exc": 10}
+
+
 def test_a_wrong_name_or_trial_and_missing_times_are_explained(second_run):
     outcome = pickle.loads(pickle.dumps(second_run[0]))
     with pytest.raises(KeyError, match=r"^Unknown name 'some.V'. Did you mean 'some.v'"):
