@@ -41,9 +41,9 @@ class Timebase:
         """The start and stop of each trial in seconds, shape (trials, 2)."""
         return np.column_stack([self.firsts, self.ends]) * self.dt
 
-    def milliseconds(self, steps: NDArray[np.integer]) -> NDArray[np.float64]:
+    def milliseconds(self, steps: NDArray[np.integer]) -> NDArray[np.floating]:
         """The times of these steps of the clock, rounded so that the third of 0.1 ms is at 0.3 and can be looked up."""
-        return np.round(steps.astype(np.float64) * (self.dt * 1e3), 9)
+        return np.round(steps * (self.dt * 1e3), 9)
 
 
 @dataclass(frozen=True, eq=False)

@@ -70,7 +70,7 @@ def separate_sessions(name: str) -> InputError:
     return InputError(
         f"Each value of the column {name!r} has cells and trials of its own, so a cell may not have been recorded in "
         f"the other trials. Give a table for each value, and analyse them one by one. If the cells were recorded and "
-        f"silent there, give --roles {_typed(name, 'ignore')}."
+        f"silent there, give {_typed(name, 'ignore')}."
     )
 
 
