@@ -25,6 +25,7 @@ import numpy as np
 TARGETS = ("cpp_standalone", "cython", "numpy")
 STEPS = 2000  # of a script's first run that are compared
 LONG = 5  # seconds of simulation in the fastest of Brian2's targets
+BRIEF = 0.25  # seconds of simulation on the device, below which a script is not taken for a long one
 
 LOOP = """
 from brian2 import *
@@ -137,36 +138,43 @@ def agreement(script, scratch, limit):
 
 
 def speed(script, scratch, limit):
-    """A target is stopped once it has lost to an earlier one. A warm run follows a first run that finished."""
-    ours = attempt("speed", "gabalab", script, scratch, limit)
+    """A target is stopped once it has lost. A warm run follows a first run that finished."""
+    ours = attempt("speed", "gabalab", script, scratch, limit / 2)
     if "failure" in ours:
         return {"failure": ours["failure"]}
-    row, first, warm = {"ours": ours["seconds"], "in_python": ours["in_python"]}, {}, {}
-    # NumPy needs no compiler. If it is done this soon, no other target can be, and the script is not a long one.
-    quick = attempt("speed", "numpy", script, scratch, ours["seconds"] + LONG) if ours["simulated"] < 0.5 else {}
-    if "seconds" in quick and quick["simulated"] < LONG:
-        return row | {"first": quick["seconds"], "target": "numpy", "simulated": quick["simulated"]}
-    for target in TARGETS:
-        best = min((run["seconds"] for run in first.values()), default=limit)
+    row, first = {"ours": ours["seconds"], "in_python": ours["in_python"]}, {}
+    brief = ours["simulated"] < BRIEF
+    for target in TARGETS[::-1] if brief else TARGETS:
+        # Of a brief script we only ask whether a target beats us. None that compiles does so within seconds.
+        if brief and target != "numpy" and ours["seconds"] < LONG:
+            break
+        best = min([ours["seconds"] if brief else limit, *(run["seconds"] for run in first.values())])
         if "seconds" in (run := attempt("speed", target, script, scratch, best)):
-            first[target] = warm[target] = run
+            first[target] = run
+        if target == "cpp_standalone" and (run.get("timed_out") or run.get("simulated", 0) > LONG):
+            break  # the others run the same loops from Python
     if not first:
-        return row | {"over": limit}
-    simulated = min(run["simulated"] for run in first.values())
-    for target in first.keys() - {"numpy"} if simulated > LONG else ():
-        warm[target] = attempt("speed", target, script, scratch, limit)
+        return row if brief else row | {"over": limit}
     target = min(first, key=lambda name: first[name]["seconds"])
-    fastest_warm = min(run.get("seconds", limit) for run in warm.values())
-    return row | {"first": first[target]["seconds"], "warm": fastest_warm, "target": target, "simulated": simulated}
+    row |= {
+        "target": target,
+        "first": first[target]["seconds"],
+        "simulated": min(r["simulated"] for r in first.values()),
+    }
+    if row["simulated"] > LONG:
+        again = (attempt("speed", name, script, scratch, row["first"]) for name in first.keys() - {"numpy"})
+        row["warm"] = min([row["first"], *(run.get("seconds", limit) for run in again)])
+    return row
 
 
 def summarise(rows):
-    timed = [row for row in rows if "first" in row]
-    if long := [row for row in timed if row["simulated"] > LONG]:
+    if long := [row for row in rows if "warm" in row]:
         first, warm = (geometric_mean(row[kind] / row["ours"] for row in long) for kind in ("first", "warm"))
         print(f"{len(long)} long scripts: {first:.1f}x on a first run, {warm:.1f}x with Brian2's caches warm")
-    if timed:
-        print(f"of {len(timed)} scripts, the worst takes {max(row['ours'] - row['first'] for row in timed):+.2f} s")
+    lost = [row["ours"] - row["first"] for row in rows if row.get("first", np.inf) < row.get("ours", 0)]
+    print(
+        f"of {sum('ours' in row for row in rows)} scripts, {len(lost)} are slower, by at most {max(lost, default=0):.2f} s"
+    )
 
 
 def loop(scratch):
