@@ -18,6 +18,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 from brian2 import (
+    Clock,
     Group,
     MagicNetwork,
     Network,
@@ -26,6 +27,7 @@ from brian2 import (
     check_units,
     get_local_namespace,
     get_logger,
+    ms,
     second,
 )
 from brian2.core.network import TextReport
@@ -62,7 +64,13 @@ _compiled: WeakKeyDictionary[Any, _Compiled] = WeakKeyDictionary()  # by a netwo
 class GabalabDevice(brian.Capture):
     """Brian2 keeps the state, checks the model and builds it. The engine runs it, and tests long lists of pairs."""
 
+    always_strict = False  # whatever a script passes to `set_device`
+    stands_in = False  # for the standalone device that a script has asked for
     states_stored = 0
+
+    @property
+    def strict(self) -> bool:
+        return self.always_strict or self.build_options.get("strict", False)
 
     @check_units(duration=second, report_period=second)
     def network_run(
@@ -79,6 +87,8 @@ class GabalabDevice(brian.Capture):
         timed = bool(self.build_options.get("profile", False) if profile is None else profile)
         objects, start = network.sorted_objects, network.t
         streams = {"text": sys.stdout, "stdout": sys.stdout, "stderr": sys.stderr}
+        if self.stands_in and isinstance(report, str) and report not in streams:  # C++ that would print the progress
+            report = "text"
         reporting = TextReport(streams[report]) if isinstance(report, str) and report in streams else report
         compiled = None
         if objects and float(duration) >= 0 and (reporting is None or callable(reporting)):
@@ -112,6 +122,13 @@ class GabalabDevice(brian.Capture):
         self.states_stored += 1  # the next run then draws its key from the state that is stored
         return super().get_random_state()
 
+    def build(self, *arguments: object, **options: object) -> None:
+        """There is nothing to build: each run has happened where the script asked for it."""
+
+    def reinit(self) -> None:
+        if self.stands_in:
+            self.defaultclock = Clock(0.1 * ms, name="defaultclock")
+
     def run(self, *arguments: object, **options: object) -> NoReturn:
         raise UnsupportedError("The device 'gabalab' builds no program to run again. Use store, restore and run.")
 
@@ -138,7 +155,7 @@ class GabalabDevice(brian.Capture):
     def _compile(
         self, network: Network, objects: Sequence[Any], namespace: Mapping[str, object], timed: bool
     ) -> _Compiled | None:
-        strict = self.build_options.get("strict", False)
+        strict = self.strict
         _compiled.pop(objects[0], None)
         if strict:
             check_methods(objects)
@@ -159,7 +176,7 @@ class GabalabDevice(brian.Capture):
         return compiled
 
     def _options(self, network: Network, timed: bool) -> object:
-        return network.id, timed, self.build_options.get("strict", False)
+        return network.id, timed, self.strict
 
     def _run(
         self,
@@ -185,14 +202,14 @@ class GabalabDevice(brian.Capture):
             report(0 * second, 0.0, start, duration)
         try:
             with brian.running(), flights.following(run):
-                for _ in run.chunks():
+                while run.next_chunk():
                     if report and time.time() > reported + report_period:
                         reported = time.time()
                         report((reported - began) * second, float((network.t - start) / duration), start, duration)
                     if time.time() - began > brian.time_limit(self):
                         network.stop()
         finally:
-            for name, source in inputs.items():
+            for name, source in run.inputs.items():
                 brian.array(named[name], "_lastindex")[0] = source.fired_before(run.now[source.clock])
         network.t_ = run.time() if brian.stopped(network) else float(start + duration)
         if circuit.random:

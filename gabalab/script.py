@@ -22,7 +22,8 @@ def choose_device(path: Path, strict: bool = False) -> None:
     calls = [node for tree in _sources(path, set()) for node in ast.walk(tree) if isinstance(node, ast.Call)]
     needs = next(filter(None, map(_standalone_feature, calls)), None)
     if needs is None or not any(_called(call) == "set_device" for call in calls):
-        redirect_devices(gabalab_device, **({"strict": True} if strict else {}))
+        gabalab_device.always_strict = strict
+        redirect_devices(gabalab_device)
     elif strict:
         raise UnsupportedError(f"The engine cannot run {path}: {needs} needs a standalone device.")
     else:
@@ -33,7 +34,7 @@ def run_script(path: Path, arguments: Sequence[str]) -> None:
     sys.argv[:], sys.path[0] = [str(path), *arguments], str(path.resolve().parent)
     gc.freeze()  # Brian2 collects garbage around each run, and need not search the libraries for it
     gc.enable()
-    runpy.run_path(str(path), run_name="__main__")
+    runpy.run_path(str(path.absolute()), run_name="__main__")
 
 
 def _sources(path: Path, seen: set[Path]) -> Iterator[ast.AST]:
@@ -61,6 +62,5 @@ def _standalone_feature(call: ast.Call) -> str | None:
         return "run_args"
     if ast.unparse(call.func).endswith(("device.run", "device().run")):
         return "device.run"
-    if name in ("implementation", "add_implementation") and call.args and getattr(call.args[0], "value", "") == "cpp":
-        return "a function in C++"
-    return None
+    target = ast.unparse(call.args[0]).lower() if call.args else ""  # a name, or one of Brian2's classes
+    return "a function in C++" if name in ("implementation", "add_implementation") and "cpp" in target else None

@@ -89,7 +89,7 @@ def simulate(
     values : replaces constants and variables, such as "tau" or "cells.v", for all trials or for each; see `Trials`
     seed : trial k draws random numbers that depend on this and k alone. Default: 0, or that of `after`.
     after : an earlier outcome of the same network. Its trials go on from their final state and time, and keep their
-        seed and values, except those given here. The two runs then equal one long one.
+        seed and values, except those given here. That is as a second `Network.run` goes on.
     recording : what to keep besides what the monitors record. Default: the final state.
     namespace : the constants that the network's objects do not hold themselves, as in `brian2.Network.run`
     backend, precision : "batch", "brian2", "cuda" or "brian2cuda"; and "float64", the default, or "float32"

@@ -96,17 +96,20 @@ def _without_advice() -> Iterator[None]:
 def _wants_cython(variables: Mapping[str, Any]) -> bool:
     """A user's function with Cython code may have no Python that does the same."""
     own = [value for value in variables.values() if type(value) is Function and value not in FUNCTIONS.values()]
-    if prefs.codegen.target == "numpy" or not any("cython" in function.implementations for function in own):
+    targets = {getattr(key, "class_name", key) for function in own for key in function.implementations}
+    if prefs.codegen.target == "numpy" or "cython" not in targets:
         return False
     return runtime_device.code_object_class() is CythonCodeObject
 
 
 def redirect_devices(device: Any, **options: Any) -> None:
-    """From now on, `set_device` and `reset_device` choose this device whichever they are asked for."""
+    """From now on, `set_device` and `reset_device` choose this device, which then `stands_in` for any standalone."""
     module = inspect.getmodule(RuntimeDevice)
     choose = module._do_set_device  # type: ignore[union-attr]
 
     def redirected(asked: Any, build_on_run: bool = True, **theirs: Any) -> None:
+        if not isinstance(asked, Capture):
+            device.stands_in = asked not in ("runtime", runtime_device)
         choose(asked if isinstance(asked, Capture) else device, build_on_run, **theirs | options)
 
     module._do_set_device = redirected  # type: ignore[union-attr]

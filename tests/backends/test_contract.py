@@ -505,3 +505,13 @@ def test_bad_requests_are_refused(recording, options, message):
         network = Network(cells())
     with pytest.raises(InputError, match=message):
         prepare(network, recording, **options)
+
+
+def test_a_large_whole_constant_stays_whole(prepare_on):
+    with plain_brian2():
+        group = NeuronGroup(2, "x : integer", dtype={"x": np.int64}, name="cells")
+        group.x = [2**31 - 1, 2**30 + 7]
+        group.run_regularly("x = (a * x) % m")
+    simulator = prepare_on(Network(group), Recording(), namespace={"a": 1103515245, "m": 2**31})
+    expected = [1103515245 * x % 2**31 for x in (2**31 - 1, 2**30 + 7)]
+    assert simulator.run(Trials(1, 1)).state["cells.x"].tolist() == [expected]

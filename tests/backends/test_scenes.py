@@ -63,6 +63,14 @@ def test_poisson_counts_have_their_distribution(mean):
     assert np.abs(np.cumsum(seen) / len(counts) - stats.poisson(mean).cdf(values)).max() < 0.012
 
 
+def test_what_python_wrote_is_part_of_the_state():
+    with plain_brian2():
+        group = NeuronGroup(1, "dv/dt = push / dt : 1\npush : 1", method="euler", name="cells")
+        network = Network(group, NetworkOperation(lambda: setattr(group, "push", group.push[0] + 1)))
+    later = simulate(network, 0.2 * ms, after=simulate(network, 0.2 * ms))
+    assert (later.state["cells.push"], later.state["cells.v"]) == (4, 10)
+
+
 def test_refusals_name_their_true_cause():
     with pytest.raises(InputError, match=r"Pass Network\(collect\(\)\)"):
         prepare(magic_network)

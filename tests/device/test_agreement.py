@@ -2,7 +2,19 @@
 
 import numpy as np
 import pytest
-from brian2 import Network, SpikeGeneratorGroup, StateMonitor, TimedArray, defaultclock, ms, set_device
+from brian2 import (
+    Network,
+    NetworkOperation,
+    NeuronGroup,
+    SpikeGeneratorGroup,
+    StateMonitor,
+    TimedArray,
+    defaultclock,
+    euler,
+    ms,
+    rk4,
+    set_device,
+)
 from monitored import assert_close
 from random_networks import DT, STEPS, draw_network
 from scenes import SCENES, cells, joined
@@ -129,6 +141,51 @@ def test_constants_tables_inputs_and_code_may_change_between_runs():
                 group.event_codes["spike"] = "v = -0.5"
             network.run(1 * ms, namespace={"gain": k / 2, "table": TimedArray(np.arange(k + 2) / 9, 0.5 * ms)})
             watch.record_single_timestep()
+        return network
+
+    assert_as_brian2(story)
+
+
+def test_whole_numbers_in_a_namespace_stay_whole():
+    def story():
+        group = NeuronGroup(3, "x : integer\ny : 1", dtype={"x": np.int64}, name="cells")
+        group.x = [1, 2, 3]
+        group.run_regularly("x = (a * x + c) % m\ny += gain")
+        network = Network(group)
+        for gain in (1, 0.5, 2):
+            network.run(1 * ms, namespace={"a": 1103515245, "c": 12345, "m": 2**31, "gain": gain})
+        return network
+
+    assert_as_brian2(story)
+
+
+def test_another_method_takes_effect():
+    def story():
+        network = Network(cells(method=rk4))
+        network.run(1 * ms, namespace={})
+        network["cells"].state_updater.method_choice = euler
+        network.run(1 * ms, namespace={})
+        return network
+
+    assert_as_brian2(story)
+
+
+@pytest.mark.parametrize("when", ["start", "end"])
+def test_python_may_prepare_new_input_and_store_within_a_run(when):
+    def story():
+        group, *monitors = cells()
+        feed = SpikeGeneratorGroup(2, [0], [0.1] * ms, name="feed")
+
+        def act(t):
+            feed.set_spikes([1, 0], t + [0.2, 0.4] * ms)
+            feed.before_run({})
+            network.store()
+
+        synapses = joined(feed, group, on_pre="v += 0.2", delay=0.7 * ms)
+        network = Network(group, monitors, feed, synapses, NetworkOperation(act, dt=1 * ms, when=when, name="op"))
+        network.run(3.5 * ms, namespace={})
+        network.restore()
+        network.run(1.5 * ms, namespace={})
         return network
 
     assert_as_brian2(story)

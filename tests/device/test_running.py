@@ -18,7 +18,9 @@ from brian2 import (
     check_units,
     defaultclock,
     get_device,
+    implementation,
     ms,
+    prefs,
     profiling_summary,
     restore,
     run,
@@ -28,6 +30,7 @@ from brian2 import (
     stop,
     store,
 )
+from brian2.devices.cpp_standalone import CPPStandaloneCodeObject
 from brian2.utils.logger import catch_logs
 from numpy.testing import assert_allclose, assert_array_equal
 from scenes import cells, joined
@@ -91,7 +94,7 @@ def test_ctrl_c_leaves_the_state_and_the_monitors_so_far():
     assert_array_equal(monitor.v[0], 1 + np.arange(len(monitor.t)))
 
 
-@pytest.mark.parametrize("error", [KeyboardInterrupt, ZeroDivisionError])
+@pytest.mark.parametrize("error", [KeyboardInterrupt, StopIteration])
 def test_an_error_in_python_leaves_the_monitors_so_far(error):
     def fail(t):
         if t > 0.45 * ms:
@@ -109,6 +112,37 @@ def test_new_synapses_within_a_run_are_refused_before_the_kernel_meets_them():
     synapses = joined(group, group, "w : 1", on_pre="v += w")
     with pytest.raises(InputError, match="changed the number of synapses"):
         Network(group, synapses, NetworkOperation(lambda: synapses.connect())).run(1 * ms)
+
+
+def test_going_back_within_a_run_is_refused():
+    network = Network(counter(), NetworkOperation(lambda t: network.restore() if t > 1 * ms else None))
+    network.store()
+    with pytest.raises(InputError, match="restore between runs"):
+        network.run(2 * ms)
+
+
+def test_a_seed_freezes_the_noise_of_a_later_run():
+    group, ends = NeuronGroup(5, "dv/dt = xi / sqrt(ms) : 1", method="euler"), []
+    for _ in range(2):
+        seed(3)
+        group.v = 0
+        run(1 * ms)
+        ends.append(group.v[:].tolist())
+    assert ends[0] == ends[1]
+
+
+def test_a_function_may_name_its_other_targets_by_their_classes():
+    @implementation("numpy", discard_units=True)
+    @implementation(CPPStandaloneCodeObject, "double twice(double x) { return 2 * x; }")
+    @check_units(x=1, result=1)
+    def twice(x):
+        return 2 * x
+
+    prefs.codegen.target = "auto"
+    group = NeuronGroup(2, "v : 1")
+    group.v = "twice(i)"
+    assert_array_equal(group.v[:], [0, 2])
+    run(0 * ms)
 
 
 def test_reports_and_profiles(capsys):

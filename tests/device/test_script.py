@@ -6,13 +6,17 @@ import sys
 import pytest
 
 SCRIPT = """
-import sys
+import os, sys
 from brian2 import *
 from beside import TAU
 set_device("cpp_standalone", directory="built", build_on_run=False)
+defaultclock.dt = 3 * ms
+device.reinit()
+device.activate()
+assert os.path.isabs(__file__) and device.strict
 cell = NeuronGroup(1, "dv/dt = 1 / TAU : 1")
-run(20 * ms)
-device.build()
+run(20 * ms, report="// C++")
+device.build("built")
 if __name__ == "__main__":
     print(type(get_device()).__name__, round(cell.v[0], 9), sys.argv[1:])
     sys.exit(3)
@@ -24,15 +28,15 @@ def script(tmp_path):
     def run(text, *options, arguments=()):
         (tmp_path / "beside.py").write_text("from brian2 import ms\nTAU = 10 * ms\n")
         (tmp_path / "model.py").write_text(text)
-        command = [sys.executable, "-m", "gabalab", "script", *options, tmp_path / "model.py", *arguments]
-        return subprocess.run(command, capture_output=True, text=True)
+        command = [sys.executable, "-m", "gabalab", "script", *options, "model.py", *arguments]
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
 
     return run
 
 
 def test_it_has_its_arguments_modules_and_exit_status_but_not_its_device(script):
     done = script(SCRIPT, "--strict", arguments=["--help", "--import", "x"])
-    assert (done.stdout, done.returncode) == ("GabalabDevice 2.0 ['--help', '--import', 'x']\n", 3)
+    assert (done.stdout.splitlines()[-1], done.returncode) == ("GabalabDevice 2.0 ['--help', '--import', 'x']", 3)
 
 
 def test_its_errors_keep_their_traceback(script):

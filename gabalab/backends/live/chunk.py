@@ -39,8 +39,7 @@ class Chunk:
             self.rounds, self.arrays["ticks"], self.arrays["firsts"] = len(table) - 1, table, np.array(firsts, np.int64)
         ticks = self.ticks(self.rounds)
         for name, source in inputs.items():
-            spikes = source.between(firsts[source.clock], firsts[source.clock] + ticks[source.clock])
-            self.arrays[f"input:{name}:counts"], self.arrays[f"input:{name}:cells"] = spikes.counts, spikes.cells
+            self.feed(name, source)
         for name, probe in circuit.probes.items():
             self.arrays[f"trace:{name}"] = np.empty((ticks[probe.clock], probe.size))
         for name, tap in circuit.taps.items():
@@ -48,6 +47,16 @@ class Chunk:
             self.arrays[f"recorded:{name}:counts"] = np.empty(ticks[tap.clock], np.int32)
             self.arrays[f"recorded:{name}:cells"] = np.empty(room, np.int32)
             self.arrays |= {f"recorded:{name}.{variable}": np.empty(room) for variable in tap.variables}
+
+    def feed(self, name: str, source: Source) -> NDArray[np.int32]:
+        """Take an input's spikes, and return their number in each step."""
+        spikes = source.between(self.firsts[source.clock], self.steps(self.rounds)[source.clock])
+        self.arrays[f"input:{name}:counts"], self.arrays[f"input:{name}:cells"] = spikes.counts, spikes.cells
+        return spikes.counts[0]
+
+    def steps(self, rounds: int) -> list[int]:
+        """Where each clock stands after the first `rounds`."""
+        return [first + ticks for first, ticks in zip(self.firsts, self.ticks(rounds), strict=True)]
 
     def ticks(self, rounds: int) -> list[int]:
         """The steps that each clock takes in its first `rounds`."""

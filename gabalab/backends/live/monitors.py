@@ -15,10 +15,10 @@ __all__ = ["Filling"]
 
 
 class Filling:
-    """One monitor during one chunk. It has the `place` of its object in the schedule."""
+    """One monitor during one chunk."""
 
-    def __init__(self, monitor: Any, place: int, clock: int, chunk: Chunk) -> None:
-        self.monitor, self.place, self.clock, self.chunk = monitor, place, clock, chunk
+    def __init__(self, monitor: Any, clock: int, chunk: Chunk) -> None:
+        self.monitor, self.clock, self.chunk = monitor, clock, chunk
         self.view = chunk.circuit.views.get(monitor.name)
         self.ticks = self.events = 0  # that have been moved
 

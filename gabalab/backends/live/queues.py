@@ -24,7 +24,7 @@ __all__ = ["Flights"]
 
 
 class Flights:
-    """The buffers of a session's delays, and the step of each clock that they have reached."""
+    """The buffers of a session's delays, and the step that each pathway has reached."""
 
     def __init__(self, session: Session) -> None:
         self.circuit, self.delays = session.circuit, session.delays
@@ -32,7 +32,7 @@ class Flights:
             block for block in self.circuit.blocks if block.kind == "pathway" and block.name in self.circuit.pending
         ]
         self.arrays: dict[str, NDArray] = {**session.program.indices, **session.delays.empty()}
-        self.reached: Sequence[int] = []
+        self.reached: dict[str, int] = {}
         self.run: Run | None = None
 
     def take(self, pathways: dict[str, Any], firsts: Sequence[int]) -> None:
@@ -40,13 +40,13 @@ class Flights:
         for block in self.blocks:
             pathway, first = pathways[block.name], firsts[block.clock]
             held = isinstance(pathway.queue, _Held) and pathway.queue.flights is self
-            if not (held and self.reached[block.clock] == first):
+            if not (held and self.reached[block.name] == first):
                 pending = self.circuit.pending[block.name] = Pending.of(first, brian.queued(pathway.queue))
                 self.arrays |= pending_buffers(block.name, pending)
                 if block.delay:
                     self.arrays[f"recent:{block.ring}:counts"][:] = 0
                 pathway.queue = _Held(self, block, pathway)
-        self.reached = firsts
+            self.reached[block.name] = first
 
     @contextmanager
     def following(self, run: Run) -> Iterator[None]:
@@ -54,11 +54,14 @@ class Flights:
         try:
             yield
         finally:
-            self.run, self.reached = None, run.now
+            for block in self.blocks:
+                self.reached[block.name] = run.next_step(block.name, block.clock)
+            self.run = None
 
     def slots(self, block: Block) -> list[list[int]]:
         """What the pathway's queue would hold now."""
-        now, pending = (self.run.now if self.run else self.reached)[block.clock], self.circuit.pending[block.name]
+        now = self.run.next_step(block.name, block.clock) if self.run else self.reached[block.name]
+        pending = self.circuit.pending[block.name]
         earlier = [each.tolist() for each in np.split(pending.synapses, pending.starts[1:-1])[now - pending.origin :]]
         later = self.delays.queue(block, now, self.arrays) if block.delay else []
         return [[*old, *new] for old, new in zip_longest(earlier, later, fillvalue=())]

@@ -57,7 +57,11 @@ class Snapshot:
                 return False
             fields[outside.field].default = np.ascontiguousarray(found.values, float).reshape(-1)
             fields[f"{outside.field}.rows"].default[0] = len(found.values)
-        elif isinstance(found, Constant) and np.dtype(found.dtype).kind in ("b" if before.is_boolean else "iuf"):
+        elif (
+            isinstance(found, Constant)
+            and found.is_boolean == before.is_boolean
+            and np.can_cast(found.dtype, fields[outside.field].default.dtype, "same_kind")
+        ):
             fields[outside.field].default[0] = found.value
         else:
             return False
@@ -75,7 +79,18 @@ def _settings(objects: Sequence[Any], options: object) -> list[object]:
         ]
         plain = {name: value for name, value in held.items() if type(value) in PLAIN}
         dt = item.clock.dt_ if "dt" in item.clock.variables else None
-        found.append((item.id, item.active, item.clock.id, dt, plain, texts, repr(held.get("_refractory"))))
+        found.append(
+            (
+                item.id,
+                item.active,
+                item.clock.id,
+                dt,
+                plain,
+                texts,
+                repr(held.get("_refractory")),
+                held.get("method_choice"),
+            )
+        )
     return found
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,7 +21,7 @@ from gabalab.backends.engine.program import Pause
 from gabalab.backends.engine.routes import Delays
 from gabalab.backends.live.chunk import Chunk, bytes_a_round
 from gabalab.backends.live.monitors import Filling
-from gabalab.backends.reading.reader import clock_numbers
+from gabalab.backends.reading.reader import clock_numbers, generated
 from gabalab.errors import InputError
 
 __all__ = ["Buffers", "Noise", "Run", "Session"]
@@ -51,7 +51,7 @@ class Session:
         self.program, self.delays = lower(self.layout, density=1), Delays(circuit)
         self.kernel = compile_program(self.program, self.layout.dtype)
         self.columns = {buffer.name: column for column, buffer in enumerate(columns(self.program))}
-        self.cursors = len(cursors(self.program))
+        self.cursors = cursors(self.program)
         self.pauses = [phase.name for phase in self.program.phases if isinstance(phase, Pause)]
         self.most_rounds = max(1, int(CHUNK_BYTES / bytes_a_round(circuit)))
         self.rounds = 100 if self.pauses else max(1, FIRST_UPDATES // (1 + sum(self.program.sizes.values())))
@@ -75,7 +75,7 @@ class Buffers:
         self.shared = [(place, field.default) for place, field in enumerate(scalars) if field.variable is not None]
         self.parameters = np.array([field.default[0] for field in scalars], float)
         self.span, self.origins = np.array([0, 0, 2**31 - 1, *noise.key], np.int64), np.array(noise.origins, np.int64)
-        self.progress = np.zeros(2 + session.cursors, np.int64)
+        self.progress = np.zeros(2 + len(session.cursors), np.int64)
         self.table = np.zeros(len(session.columns), np.int64)
         self.address = self.table.ctypes.data
         self._bind({name: field.default for name, field in fields.items()})
@@ -91,6 +91,11 @@ class Buffers:
         for place, value in self.shared:
             self.parameters[place] = value[0]
         self.session.kernel.run(self.address, 1)
+
+    def refill(self, chunk: Chunk, cells: str, cursor: int) -> None:
+        """Go on with the chunk's new buffers, at this place in the buffer `cells`."""
+        self._bind(chunk.arrays)
+        self.progress[self.session.cursors[cells]] = cursor
 
     def end_with_this_round(self) -> None:
         self.span[1] = self.progress[0] + 1
@@ -119,29 +124,37 @@ class Run:
         noise: Noise,
     ) -> None:
         circuit = session.circuit
-        self.session, self.network, self.objects, self.inputs = session, network, objects, inputs
+        self.session, self.network, self.objects, self.inputs = session, network, objects, dict(inputs)
         self.now, self.ends = span
+        self.paused = 0, self.now  # a place in the schedule, and the steps after its round
         self.seconds: dict[str, float] = defaultdict(float)  # spent on each object before which the kernel pauses
         self.numbers, _ = clock_numbers(objects)
         self.dials = [(brian.array(c, "timestep"), brian.array(c, "t"), number) for c, number in self.numbers.items()]
         self.places = {item.name: place for place, item in enumerate(objects)}
         self.monitors = [item for item in objects if _is_filled(item, circuit)]
-        self.synapses = [(item, len(item)) for item in objects if item.name in circuit.connections]
+        self.synapses = [(item.name, brian.array(item, "N")) for item in objects if item.name in circuit.connections]
+        self.generators = {item: item.codeobj for item in objects if item.name in inputs}
 
         self.buffers = Buffers(session, arrays, noise)
 
-    def chunks(self) -> Iterator[Chunk]:
-        """Go on until the end, or until the network is stopped. After each chunk all is as Brian2 would leave it."""
-        session = self.session
-        while any(now < end for now, end in zip(self.now, self.ends, strict=True)) and not brian.stopped(self.network):
-            began, rounds = time.perf_counter(), min(session.rounds, session.most_rounds)
-            chunk = Chunk(session.circuit, self.inputs, self.now, self.ends, rounds)
-            if not chunk.rounds:
-                return
-            self._run(chunk)
-            pace = chunk.rounds / (time.perf_counter() - began)
-            session.rounds = max(1, min(int(pace * CHUNK_SECONDS), 8 * rounds))
-            yield chunk
+    def next_chunk(self) -> Chunk | None:
+        """Run some more, unless the run has ended or been stopped. Afterwards all is as Brian2 would leave it."""
+        session, began = self.session, time.perf_counter()
+        if brian.stopped(self.network) or all(now >= end for now, end in zip(self.now, self.ends, strict=True)):
+            return None
+        rounds = min(session.rounds, session.most_rounds)
+        chunk = Chunk(session.circuit, self.inputs, self.now, self.ends, rounds)
+        if chunk.rounds <= 0:
+            return None
+        self._run(chunk)
+        pace = chunk.rounds / (time.perf_counter() - began)
+        session.rounds = max(1, min(int(pace * CHUNK_SECONDS), 8 * rounds))
+        return chunk
+
+    def next_step(self, name: str, clock: int) -> int:
+        """That an object has yet to take. Within a round, those before the pause have taken the present one."""
+        place, following = self.paused
+        return (following if self.places[name] < place else self.now)[clock]
 
     def time(self) -> float:
         """Of the next round."""
@@ -150,7 +163,7 @@ class Run:
     def _run(self, chunk: Chunk) -> None:
         session, progress = self.session, self.buffers.progress
         self.buffers.begin(chunk)
-        fillings = [Filling(item, self.places[item.name], self.numbers[item.clock], chunk) for item in self.monitors]
+        fillings = [Filling(item, self.numbers[item.clock], chunk) for item in self.monitors]
         try:
             while True:
                 began = time.perf_counter()
@@ -165,26 +178,40 @@ class Run:
             self._show(chunk, fillings, self.places[session.pauses[progress[1] - 1]] if progress[1] else 0)
 
     def _hand_over(self, name: str, chunk: Chunk, fillings: list[Filling]) -> None:
-        """Run an object in Python. Brian2's own code for one looks at no monitor."""
+        """Run an object in Python. Brian2's own code for one looks at no monitor, and changes only values."""
         place, is_users = self.places[name], not self.session.circuit.in_python[name]
         self._show(chunk, fillings if is_users else [], place)
         self.objects[place].run()
         if brian.stopped(self.network):
             self.buffers.end_with_this_round()
-        for synapses, count in self.synapses if is_users else ():
-            if len(synapses) != count:  # their memory has moved
-                raise InputError(f"{name!r} changed the number of synapses in {synapses.name!r}. Do that between runs.")
+        if is_users:
+            self._follow(name, chunk)
+
+    def _follow(self, name: str, chunk: Chunk) -> None:
+        """Take up new input spikes that the user's Python has prepared, and refuse what the kernel cannot follow."""
+        if any(step[0] != self.now[number] for step, _, number in self.dials):
+            raise InputError(f"{name!r} set the time back or forward. Call stop there, and restore between runs.")
+        for synapses, count in self.synapses:
+            if count[0] != len(self.session.circuit.connections[synapses].pre):  # their memory has moved
+                raise InputError(f"{name!r} changed the number of synapses in {synapses!r}. Do that between runs.")
+        for generator, prepared in self.generators.items():
+            if generator.codeobj is not prepared:
+                self.generators[generator], clock = generator.codeobj, self.inputs[generator.name].clock
+                source = self.inputs[generator.name] = generated(generator, clock)
+                counts = chunk.feed(generator.name, source)
+                taken = self.next_step(generator.name, clock) - chunk.firsts[clock]
+                self.buffers.refill(chunk, f"input:{generator.name}:cells", int(counts[:taken].sum()))
 
     def _show(self, chunk: Chunk, fillings: list[Filling], place: int) -> None:
         """Set the clocks and fill the monitors, for a kernel that stands before this place in the schedule."""
         rounds, clocks = int(self.buffers.progress[0]), chunk.circuit.clocks
-        ticks = chunk.ticks(rounds)
-        self.now = [first + tick for first, tick in zip(chunk.firsts, ticks, strict=True)]
+        self.now = chunk.steps(rounds)
+        self.paused = place, chunk.steps(rounds + 1) if place else self.now
         for step, t, number in self.dials:
             step[0], t[0] = self.now[number], clocks[number].time_of(self.now[number])
         self.network.t_ = self.time()
         for filling in fillings:
-            filling.up_to((chunk.ticks(rounds + 1) if filling.place < place else ticks)[filling.clock])
+            filling.up_to(self.next_step(filling.monitor.name, filling.clock) - chunk.firsts[filling.clock])
 
 
 def _is_filled(item: Any, circuit: Circuit) -> bool:

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from gabalab.backends import brian
-from gabalab.backends.circuit import Circuit, Source
+from gabalab.backends.circuit import Circuit, Field, Source
 from gabalab.backends.contract import Outcome, Trials
 from gabalab.backends.live.chunk import Chunk
 from gabalab.backends.live.session import Noise, Run, Session
@@ -40,10 +40,14 @@ class LiveSimulator(Simulator):
             arrays, span = session.delays.arrays(batch), (batch.firsts[0].tolist(), batch.ends[0].tolist())
             noise = Noise(batch.keys[0].tolist(), [0] * len(circuit.clocks))
             run = Run(session, circuit.network, self.objects, span, inputs, arrays, noise)
-            parts = [self._recorded(chunk, batch) for chunk in run.chunks()]
+            parts = []
+            while chunk := run.next_chunk():
+                parts.append(self._recorded(chunk, batch))
             if brian.stopped(circuit.network):
                 raise InputError("A trial runs for its whole duration, so it cannot call stop. The device can.")
-            state: dict = {key: field.default[None].copy() for key, field in circuit.fields.items() if field.is_state}
+            state: dict = {
+                key: field.default[None].copy() for key, field in circuit.fields.items() if _may_change(field)
+            }
             state |= session.delays.in_flight(batch, arrays)
         spikes = {}
         for name, tap in circuit.taps.items():
@@ -89,3 +93,9 @@ class LiveSimulator(Simulator):
             spikes[name] = Spikes(fired.counts, fired.cells.copy(), fired.size)
             at_spikes |= {f"{name}.{variable}": each.copy() for variable, each in values.items()}
         return Outcome(spikes, {}, {}, at_spikes)
+
+
+def _may_change(field: Field) -> bool:
+    """Python may have written any variable, but a pathway keeps the delays that it started with."""
+    users = field.variable is not None and not field.variable.read_only and field.name != "delay"
+    return field.is_state or (users and not field.hidden)

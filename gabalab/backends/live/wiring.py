@@ -42,7 +42,7 @@ def wiring_circuit(
     owner = SimpleNamespace(name="targets", clock=synapses.clock)
     code = brian.Code("wiring", f"_cond = {condition}", {"rand": brian.FUNCTIONS["rand"], **variables}, indices)
     try:
-        reading = Names(circuit, {}).read(code, owner, owner)
+        reading = Names(circuit, {}, is_device=True).read(code, owner, owner)
     except Lacking:
         return None
     if any(indices[name] not in ("_raw_pre_idx", "_raw_post_idx") for name in reading.names.keys() & arrays):

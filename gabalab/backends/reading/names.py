@@ -65,8 +65,8 @@ class Outside:
 class Names:
     """Adds to the circuit's fields and features as it meets them."""
 
-    def __init__(self, circuit: Circuit, clocks: Mapping[Any, int]) -> None:
-        self.circuit = circuit
+    def __init__(self, circuit: Circuit, clocks: Mapping[Any, int], is_device: bool) -> None:
+        self.circuit, self.is_device = circuit, is_device
         self.keys: dict[Any, str] = {}  # Brian2 variable -> field
         self.outside: list[Outside] = []
         self.of_clocks: dict[Any, Meaning] = {}
@@ -164,8 +164,9 @@ class Names:
         if variable.owner is not None or name in DEFAULT_UNITS or name in DEFAULT_CONSTANTS:
             return np.asarray(variable.value).item()
         default = np.atleast_1d(variable.value)
-        # Whole numbers in a namespace are mostly gains that a sweep will set to fractions.
-        default = default if default.dtype == bool else default.astype(float)
+        # For trials, a small whole number is mostly a gain that a sweep will set to fractions.
+        whole = default.dtype.kind in "iu" and (self.is_device or abs(variable.value) > 2**24)
+        default = default if default.dtype == bool else default.astype(np.int64 if whole else float)
         return Reference(self._from_outside(name, variable, default, owner, runner), "shared")
 
     def _from_outside(

@@ -80,7 +80,9 @@ def read_circuit(network: Network, recording: Recording, namespace: Mapping[str,
             try:
                 brian.prepare_apart(network, objects, namespace)
                 in_place = any(brian.runs_own_python(item) for item in objects if item.active)
-                reader = _Reader(Circuit(network, dict(namespace), recording, timings, in_place), clocks, objects)
+                reader = _Reader(
+                    Circuit(network, dict(namespace), recording, timings, in_place), clocks, objects, False
+                )
                 reader.read(fall_back=False)
             except GabalabError:
                 raise
@@ -99,7 +101,7 @@ def read_in_place(
     With `fall_back`, Brian2 runs what cannot be compiled. If `timed`, the kernel pauses after each object.
     """
     clocks, timings = clock_numbers(objects)
-    reader = _Reader(Circuit(weakref.proxy(network), {}, Recording(), timings, in_place=True), clocks, objects)
+    reader = _Reader(Circuit(weakref.proxy(network), {}, Recording(), timings, in_place=True), clocks, objects, True)
     reader.read(fall_back, timed)
     return reader.circuit, reader.names.outside
 
@@ -153,9 +155,9 @@ def _uses_gsl(item: Any) -> bool:
 
 
 class _Reader:
-    def __init__(self, circuit: Circuit, clocks: Mapping[Any, int], objects: Sequence[Any]) -> None:
+    def __init__(self, circuit: Circuit, clocks: Mapping[Any, int], objects: Sequence[Any], is_device: bool) -> None:
         self.circuit, self.clocks, self.objects = circuit, clocks, objects
-        self.names = Names(circuit, clocks)
+        self.names = Names(circuit, clocks, is_device)
         self.fired: set[str] = set()  # the events that are known, at this point of the schedule
         self.blocks_of: dict[str, Callable[[Any, Code], list[Block]]] = {
             "spikegenerator": self._feed,
