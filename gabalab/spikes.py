@@ -37,7 +37,7 @@ class Timebase:
         return Timebase(self.dt, self.firsts[trials], self.ends[trials])
 
     @property
-    def spans(self) -> NDArray[np.float64]:
+    def spans(self) -> NDArray[np.floating]:
         """The start and stop of each trial in seconds, shape (trials, 2)."""
         return np.column_stack([self.firsts, self.ends]) * self.dt
 
@@ -235,7 +235,7 @@ class Spikes:
         cells = {cell: pynapple.Ts(times, time_support=support) for cell, times in enumerate(trains)}
         return pynapple.TsGroup(cells, time_support=support)
 
-    def _trains(self, trial: int) -> tuple[list[NDArray[np.float64]], NDArray[np.float64]]:
+    def _trains(self, trial: int) -> tuple[list[NDArray[np.floating]], NDArray[np.floating]]:
         """Each cell's spike times in one trial, and the trial's start and stop. All are in seconds."""
         one = self.trial(trial)
         times = np.asarray(one.times)[np.argsort(one.cells, kind="stable")]
