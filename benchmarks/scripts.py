@@ -172,9 +172,8 @@ def summarise(rows):
         first, warm = (geometric_mean(row[kind] / row["ours"] for row in long) for kind in ("first", "warm"))
         print(f"{len(long)} long scripts: {first:.1f}x on a first run, {warm:.1f}x with Brian2's caches warm")
     lost = [row["ours"] - row["first"] for row in rows if row.get("first", np.inf) < row.get("ours", 0)]
-    print(
-        f"of {sum('ours' in row for row in rows)} scripts, {len(lost)} are slower, by at most {max(lost, default=0):.2f} s"
-    )
+    timed = sum("ours" in row for row in rows)
+    print(f"of {timed} scripts, {len(lost)} are slower, by at most {max(lost, default=0):.2f} s")
 
 
 def loop(scratch):

@@ -132,8 +132,8 @@ def test_a_seed_freezes_the_noise_of_a_later_run():
 
 
 def test_a_function_may_name_its_other_targets_by_their_classes():
-    @implementation("numpy", discard_units=True)
     @implementation(CPPStandaloneCodeObject, "double twice(double x) { return 2 * x; }")
+    @implementation("numpy", discard_units=True)
     @check_units(x=1, result=1)
     def twice(x):
         return 2 * x
