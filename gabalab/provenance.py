@@ -9,6 +9,8 @@ from gabalab.storage import digest
 
 __all__ = ["code_hash", "versions"]
 
+# These only draw results or word them, so an edit there leaves every stored piece good.
+DRAWING = ("*report.py", "figures.py", "plotting.py", "labels.py", "view.py", "animation.py", "cli/*")
 LIBRARIES = ("brian2", "llvmlite", "numba", "numpy", "scipy", "sympy")
 
 
@@ -20,6 +22,6 @@ def versions() -> dict[str, str]:
 
 @cache
 def code_hash() -> str:
-    """Changes with those versions and with any edit to gabalab, so that stale work is never resumed."""
+    """Changes with those versions and with any edit to what gabalab computes, so that stale work is never resumed."""
     sources = sorted(path for path in Path(gabalab.__file__).parent.rglob("[!.]*") if path.suffix in (".py", ".h"))
-    return digest(versions(), [path.read_bytes() for path in sources])
+    return digest(versions(), [path.read_bytes() for path in sources if not any(map(path.match, DRAWING))])

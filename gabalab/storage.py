@@ -1,5 +1,6 @@
 """Files that appear whole or not at all and show damage, the cache folder, and hashes that name content."""
 
+import errno
 import glob
 import hashlib
 import io
@@ -7,7 +8,7 @@ import os
 import re
 import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -33,6 +34,7 @@ __all__ = [
 ]
 
 OVERWRITE = "Choose another `out`, or pass `overwrite=True` to replace what is there."
+LEASE_SECONDS = 20
 SEAL_BYTES = hashlib.sha256().digest_size
 
 
@@ -84,19 +86,32 @@ def clear_partials(folder: Path, pattern: str) -> None:
 @contextmanager
 def sole_use(path: Path, wait: bool = False) -> Iterator[None]:
     """Keep other runs from writing `path` meanwhile. The lock ends with the process, however that ends."""
-    from filelock import FileLock, Timeout  # slow to import
+    from filelock import Timeout  # slow to import
 
     if path.is_dir():
         raise InputError(f"{path} is a folder, where a file is to be written. Choose another `out`.")
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            held = FileLock(path.with_name(f".{path.name}.lock")).acquire(timeout=-1 if wait else 0)
+            held = _lock(path, wait)
         except Timeout:
             raise InputError(f"Another run is writing {path}. Wait for it, or choose another `out`.") from None
     with held:
         clear_partials(path.parent, glob.escape(path.name))
         yield
+
+
+def _lock(path: Path, wait: bool) -> AbstractContextManager:
+    """A file system with no `flock` gets a lease, which its holder renews. That of a killed run lapses, on any node."""
+    from filelock import FileLock, SoftFileLease
+
+    try:
+        return FileLock(path.with_name(f".{path.name}.lock"), fallback_to_soft=False).acquire(-1 if wait else 0)
+    except OSError as error:
+        if error.errno not in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP):
+            raise
+    lease = SoftFileLease(path.with_name(f".{path.name}.lease"), lease_duration=LEASE_SECONDS)
+    return lease.acquire(-1 if wait else 1.5 * LEASE_SECONDS)
 
 
 @contextmanager

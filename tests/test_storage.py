@@ -1,5 +1,6 @@
 import errno
 import os
+import socket
 
 import numpy as np
 import pytest
@@ -87,6 +88,25 @@ def test_one_run_at_a_time_writes_a_path(tmp_path):
         pass
 
 
+@pytest.mark.parametrize("number", [errno.ENOSYS, errno.ENOLCK])
+def test_with_no_flock_a_live_run_holds_its_folder_and_one_killed_on_another_node_does_not(
+    tmp_path, monkeypatch, number
+):
+    def absent(*arguments):
+        raise OSError(number, "")
+
+    monkeypatch.setattr(pytest.importorskip("fcntl"), "flock", absent)
+    monkeypatch.setattr("gabalab.storage.LEASE_SECONDS", 0.6)
+    with sole_use(tmp_path / "a"):
+        left = (tmp_path / ".a.lease").read_text()
+        with pytest.raises(InputError, match="Another run is writing"), sole_use(tmp_path / "a"):
+            pass
+    assert socket.gethostname() in left
+    (tmp_path / ".a.lease").write_text(left.replace(socket.gethostname(), "another-node"))
+    with sole_use(tmp_path / "a"):
+        assert "another-node" not in (tmp_path / ".a.lease").read_text()
+
+
 def test_the_cache_can_be_moved(empty_cache):
     assert cache_folder("kernels") == empty_cache / "kernels"
     assert (empty_cache / "kernels").is_dir()
@@ -114,11 +134,18 @@ def test_digest_refuses_what_differs_between_processes(item):
         digest(item)
 
 
-def test_code_hash_follows_every_source_file(tmp_path, monkeypatch):
+def test_code_hash_follows_every_source_file_that_computes(tmp_path, monkeypatch):
     monkeypatch.setattr(gabalab, "__file__", str(tmp_path / "__init__.py"))
     (tmp_path / "part").mkdir()
     hashes = set()
-    for name, content in (("a.py", "1"), ("a.py", "2"), ("b.h", "1"), ("a.pyc", "1"), (".#a.py", "1")):
+    for name, content in (
+        ("a.py", "1"),
+        ("a.py", "2"),
+        ("b.h", "1"),
+        ("a.pyc", "1"),
+        (".#a.py", "1"),
+        ("report.py", "1"),
+    ):
         (tmp_path / "part" / name).write_text(content)
         hashes.add(code_hash.__wrapped__())
     assert len(hashes) == 3

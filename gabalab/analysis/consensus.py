@@ -12,6 +12,7 @@ from gabalab.analysis.spectrum import ABOVE, BELOW, EDGES, TOP, OctaveSpectrum
 __all__ = [
     "NO_FREQUENCY",
     "OF_CYCLES",
+    "QUORUM",
     "RHYTHMIC_SHARE",
     "TALLY",
     "Consensus",

@@ -15,7 +15,18 @@ from gabalab.backends.support import check_support
 from gabalab.errors import InputError, suggesting, unknown
 from gabalab.units import steps_in
 
-__all__ = ["BACKENDS", "Outcome", "Recording", "Simulator", "Trace", "Trials", "precision_for", "prepare", "simulate"]
+__all__ = [
+    "BACKENDS",
+    "Outcome",
+    "Recording",
+    "Simulator",
+    "Trace",
+    "Trials",
+    "compile_circuit",
+    "precision_for",
+    "prepare",
+    "simulate",
+]
 
 # name: (module, simulator)
 BACKENDS = {
@@ -54,8 +65,12 @@ def prepare(
     supplies the constants that its objects do not hold themselves, as in `brian2.Network.run`.
     """
     precision = precision_for(backend, precision)
+    return compile_circuit(read_circuit(network, recording or Recording(), namespace or {}), backend, precision)
+
+
+def compile_circuit(circuit: Circuit, backend: str, precision: str) -> Simulator:
+    """The second half of `prepare`. The engine needs none of Brian2's objects, unless the network runs Python."""
     module, simulator = BACKENDS[backend]
-    circuit = read_circuit(network, recording or Recording(), namespace or {})
     check_support(circuit, backend)
     if circuit.in_place:
         module, simulator = "live.simulator", "LiveSimulator"

@@ -78,7 +78,7 @@ def _launch(
     Parameters
     ----------
     modules
-        A module or Python file that registers your own models or measures. May be repeated.
+        A module or Python file that has your own models, measures or experiments. May be repeated.
     """
     for module in modules or ():
         from gabalab.own_code import import_own

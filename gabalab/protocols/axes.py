@@ -30,10 +30,11 @@ def axis(name: str, values: Quantity | ArrayLike, unit: Quantity | float, sign: 
 def value_meant(name: str, given: Any, values: Any) -> Any:
     """The one of a result's `values` that `at` means. A bare number is in their unit, and three digits are enough."""
     unit, values = UNITS.get(getattr(values, "units", ""), 1.0), np.unique(values)
-    if values.dtype.kind in "UO":
-        if str(given) not in values:
-            raise unknown(name, str(given), map(str, values))
-        return str(given)
+    if values.dtype.kind in "UOb":
+        named = {str(value): value for value in values.tolist()}
+        if str(given) not in named:
+            raise unknown(name, str(given), named)
+        return named[str(given)]
     number = float(
         (single(name, given, unit) if isinstance(given, Quantity) else parse_in(name, str(given), unit)) / unit
     )

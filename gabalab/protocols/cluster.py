@@ -7,6 +7,7 @@ import pickle
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
@@ -16,9 +17,16 @@ from gabalab.errors import InputError, SetupError
 from gabalab.models import Control, PingNetwork
 from gabalab.provenance import code_hash, versions
 
-__all__ = ["Cluster", "connect"]
+__all__ = ["Cluster", "Parcel", "connect"]
 
 LEAST_THREADS = 16  # pieces wait for as many, so that a cluster that scales on demand sees some
+
+
+@dataclass(frozen=True)
+class Parcel:
+    """Something large that many pieces share, already pickled."""
+
+    content: bytes
 
 
 class Cluster:
@@ -30,14 +38,14 @@ class Cluster:
         return max(LEAST_THREADS, sum(self.client.nthreads().values()))
 
     def submit(self, work: Callable[[], Any]) -> Any:
-        """A future for `work()`. A network travels to a worker once, however many pieces use it."""
+        """A future for `work()`. A network or a parcel travels to a worker once, however many pieces use it."""
         import cloudpickle
 
         content, networks = io.BytesIO(), list[Any]()
 
         class Pickler(cloudpickle.Pickler):
             def persistent_id(_, item: object) -> int | None:
-                if not isinstance(item, PingNetwork | Control):
+                if not isinstance(item, PingNetwork | Control | Parcel):
                     return None
                 networks.append(self._send(item))
                 return len(networks) - 1

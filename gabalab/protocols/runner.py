@@ -20,12 +20,13 @@ from gabalab.protocols.cluster import connect
 from gabalab.provenance import code_hash
 from gabalab.storage import digest, is_sealed, sealed
 
-__all__ = ["Measures", "Piece", "Runner", "stack"]
+__all__ = ["FLEETING", "Measures", "Piece", "Runner", "stack"]
 
 Measures = Mapping[str, NDArray]
 # How to start a piece, which gives a call that waits for its measures; and how to count the workers.
 Workers = tuple[Callable[["Piece"], Callable[[], Measures]], Callable[[], int]]
 
+FLEETING = "fleeting"  # a piece that returns this as true is not stored, so that the next run tries it again
 AHEAD = 3  # pieces in hand for each worker, which bounds the memory of a study of any size
 RECOUNT = 32  # pieces between counts of the workers
 
@@ -121,7 +122,7 @@ def _load(path: Path | None) -> Measures | None:
 
 
 def _store(path: Path | None, measures: Measures) -> Measures:
-    if path is not None:
+    if path is not None and not measures.get(FLEETING, False):
         with sealed(path, durable=False) as file:
             np.savez(file, allow_pickle=False, **measures)
     return measures

@@ -87,6 +87,7 @@ class Study:
         """The results of `compute`. `settings` is JSON data that must hold all that decides them.
 
         Other results in the folder are replaced only if this study `extends` them, so that nothing is lost.
+        What only the run can tell, `compute` may add to the settings, as a mapping in the attribute "settings".
         """
         precision, jobs = precision_for(self.backend, self.precision), core_count(self.jobs)
         if self.simulates:
@@ -95,8 +96,14 @@ class Study:
             raise InputError(f"{self.protocol} simulates no network, so it takes no backend or precision.")
         attributes = stamp(self.protocol, settings)
         attributes["code_hash"] = code_hash()
+
+        def computed(pieces: Path | None) -> xr.Dataset:
+            found = compute(Runner(jobs, pieces, self.progress, self.scheduler))
+            learned = stamp(self.protocol, {**settings, **found.attrs.get("settings", {})})
+            return with_contents(found.assign_attrs(attributes | learned))
+
         if self.out is None:
-            return with_contents(compute(Runner(jobs, None, self.progress, self.scheduler)).assign_attrs(attributes))
+            return computed(None)
 
         from gabalab.protocols.report import write_report  # Matplotlib is slow to import
 
@@ -106,8 +113,7 @@ class Study:
         with sole_use(folder / "results.nc"):
             results = None if self.overwrite else _finished(folder, attributes, extends)
             if results is None:
-                runner = Runner(jobs, folder / PIECES, self.progress, self.scheduler)
-                results = with_contents(compute(runner).assign_attrs(attributes))
+                results = computed(folder / PIECES)
                 # In this order, a full disk leaves the earlier study whole, and a kill never mixes two studies.
                 save_results(results, folder / PIECES / "results.nc")
                 clear_report(folder)
@@ -138,6 +144,6 @@ def _finished(
     if extends(results):
         return None
     if differing := [name for name, value in attributes.items() if results.attrs.get(name) != value]:
-        cause = "other settings" if "settings" in differing else "another version of the code"
+        cause = "another version of the code" if "code_hash" in differing else "other settings"
         raise InputError(f"{folder} already holds results that were made with {cause}. {OVERWRITE}")
     return results

@@ -13,7 +13,7 @@ from gabalab.protocols.contents import contents_of, edited, is_untouched
 from gabalab.protocols.results import settings_of
 from gabalab.units import parse
 
-__all__ = ["blaming_edits", "changes_in_words", "replayable", "restored"]
+__all__ = ["blaming_edits", "changes_in_words", "replayable", "restored", "without_pooled"]
 
 # The axes along which a protocol pools nothing and counts no places, so that any part of them is a study too.
 # A sweep's are all but `statistic`.
@@ -69,8 +69,11 @@ def restored(results: xr.Dataset) -> xr.Dataset:
     separable: Sequence[str] = SEPARABLE.get(protocol, ())
     layout = {name: listed["dims"] for name, listed in contents["variables"].items()} if contents else {}
     if protocol == "sweep":
-        separable, results = ["network", *settings["dimensions"]], _with_remaining_measures(results)
-        layout = {name: dims for name, dims in layout.items() if name in results} | _sweep_layout(settings_of(results))
+        separable, results = _sweep_dimensions(settings), _with_remaining_measures(results)
+        if contents and results.sizes.get("seed", 1) != contents["sizes"]["seed"]:
+            results = without_pooled(results)
+        layout = {name: dims for name, dims in layout.items() if name in results}
+        layout = _sweep_layout(settings_of(results)) | layout
     elif not contents:
         layout = {str(name): list(map(str, one.dims)) for name, one in results.variables.items()}
         for name in (name for name, one in results.coords.items() if not one.dims):
@@ -86,6 +89,8 @@ def restored(results: xr.Dataset) -> xr.Dataset:
         advice = f"The results of {protocol} may be cut only along {', '.join(separable)}."
     changed = edited(results)
     for dim, size in (contents["sizes"] if contents else _sizes_by_settings(results)).items():
+        if protocol == "sweep" and not any(dim in dims for dims in layout.values()):
+            continue  # it went with a measure that was dropped
         kept = results.sizes.get(dim, 1)
         if dim not in separable and (kept < size or (contents and kept > size)):
             raise InputError(f"These results have {kept:,} of the study's {size:,} values of {dim}. {advice}")
@@ -118,6 +123,13 @@ def _changed_axes(results: xr.Dataset) -> set[str]:
     return {name for name in edited(axes) if name in axes.variables and axes[name].dtype.kind in "iuf"}
 
 
+def without_pooled(results: xr.Dataset) -> xr.Dataset:
+    """A sweep's results without what was pooled over all its seeds, which does not hold for some of them."""
+    if "subject" not in settings_of(results) or "statistic" not in results.dims:
+        return results
+    return results.drop_dims("statistic")
+
+
 def _with_layout(results: xr.Dataset, layout: Layout) -> xr.Dataset:
     """Undo `transpose`, and give back the axes that the selection of one value took away."""
     variables = {}
@@ -140,11 +152,19 @@ def _with_remaining_measures(results: xr.Dataset) -> xr.Dataset:
     return results.assign_attrs(settings=json.dumps(settings | {"measures": remaining}))
 
 
+def _sweep_dimensions(settings: Mapping[str, Any]) -> list[str]:
+    """Only trained networks, which are no "subject" of the user's own making, have names."""
+    return [*settings["dimensions"]] if "subject" in settings else ["network", *settings["dimensions"]]
+
+
 def _sweep_layout(settings: Mapping[str, Any]) -> dict[str, list[str]]:
     """Of the variables that no sweep can do without."""
-    dims = ["network", *settings["dimensions"]]
+    dims = _sweep_dimensions(settings)
     layout = {name: [dim] for dim, names in settings["dimensions"].items() for name in names}
-    layout |= {"network": ["network"], "statistic": ["statistic"], "status": dims, "cause": dims}
+    layout |= {"status": dims, "cause": dims}
+    if "subject" in settings:
+        return layout
+    layout |= {"network": ["network"], "statistic": ["statistic"]}
     return layout | {name: [*dims, "statistic"] for name in settings["measures"]}
 
 

@@ -8,7 +8,7 @@ import sys
 import dask
 import pytest
 import xarray as xr
-from brian2 import ms
+from brian2 import Hz, Network, PoissonGroup, SpikeMonitor, ms
 from distributed import Client, LocalCluster
 
 from gabalab.cli import main
@@ -99,6 +99,26 @@ def test_any_protocol_takes_a_client(client, mini_network, mini_images):
     xr.testing.assert_identical(
         decision_time(mini_network, **study, scheduler=client), decision_time(mini_network, **study)
     )
+
+
+def test_a_brian2_network_and_a_function_give_the_same_on_dask_and_a_crash_marks_one_point(client):
+    def built():
+        cells = PoissonGroup(50, "mean", name="cells")
+        return Network(cells, SpikeMonitor(cells))
+
+    def experiment(mean):
+        if mean == 20 * Hz:
+            os._exit(7)
+        network = built()
+        network.run(100 * ms)
+        return network
+
+    study = {"grid": {"mean": [10, 20, 30] * Hz}, "seeds": [0, 1], "measures": ["rate", "spectrum"]}
+    plain = {"networks": built(), "duration": 100 * ms, "namespace": {"mean": 1 * Hz}}
+    xr.testing.assert_identical(sweep(**plain, **study, scheduler=client), sweep(**plain, **study))
+    called = sweep(experiment, **study, scheduler=client)
+    xr.testing.assert_identical(called, sweep(experiment, **study, jobs=1))
+    assert called.cause.values.tolist() == [["", "Its process exited with status 7.", ""]] * 2
 
 
 def test_a_worker_with_other_code_is_refused(client, mini_network, mini_images, monkeypatch):

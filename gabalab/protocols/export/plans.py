@@ -26,7 +26,8 @@ from gabalab.protocols.replay import Replay
 from gabalab.protocols.stream.examples import EXAMPLES, example_input
 from gabalab.protocols.stream.reading import end_to_end
 from gabalab.protocols.sweeps.bench import Bench
-from gabalab.protocols.sweeps.settings import column, rounded, unit_of
+from gabalab.protocols.sweeps.design import rounded
+from gabalab.protocols.sweeps.settings import column, unit_of
 from gabalab.spikes import Spikes
 from gabalab.units import parse, steps_in
 
@@ -81,6 +82,8 @@ def streaming(saved: Saved, choose: Choose, wanted: Wanted) -> Trial:
 
 
 def sweep(saved: Saved, choose: Choose, wanted: Wanted) -> Trial:
+    if "subject" in saved.settings:
+        raise InputError("Only a sweep of trained networks can be replayed. Run your own network with that seed.")
     network, results, settings = _network(saved, choose), saved.results, saved.settings
     units = {name: unit_of(name, network) for name in settings["fixed"]}
     point = {name: float(parse(name, value, units[name]) / units[name]) for name, value in settings["fixed"].items()}

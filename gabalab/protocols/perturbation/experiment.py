@@ -23,9 +23,11 @@ from gabalab.protocols.replay import Replay
 from gabalab.protocols.results import Variable, dataset, describe
 from gabalab.protocols.runner import Measures, Piece, Runner
 from gabalab.protocols.study import Options, Study
-from gabalab.protocols.sweeps.bench import OK, STATUSES, Bench, layouts
+from gabalab.protocols.sweeps.bench import Bench, layouts
+from gabalab.protocols.sweeps.design import Columns, rounded
+from gabalab.protocols.sweeps.findings import OK, STATUSES
 from gabalab.protocols.sweeps.measures import choose_measures
-from gabalab.protocols.sweeps.settings import Columns, default, rounded, single_suits
+from gabalab.protocols.sweeps.settings import default, single_suits
 from gabalab.units import checked_seed, text
 
 __all__ = ["MEASURES", "perturb"]

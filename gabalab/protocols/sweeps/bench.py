@@ -21,23 +21,18 @@ from gabalab.models.tampering import LUCK, NEUTRAL, opened, resized
 from gabalab.protocols.masks import masked
 from gabalab.protocols.replay import PIECE_STEPS, RECORDING, SHORTEST, presentation_steps
 from gabalab.protocols.runner import Measures, stack
+from gabalab.protocols.sweeps.design import Columns, rows
+from gabalab.protocols.sweeps.findings import DIVERGED, FAILED, OK, cause_of
 from gabalab.protocols.sweeps.jitter import jittered
 from gabalab.protocols.sweeps.measures import Measure, Shown
-from gabalab.protocols.sweeps.settings import LIVE, SETTINGS, Columns, column, default, unit_of
+from gabalab.protocols.sweeps.settings import LIVE, SETTINGS, column, default, unit_of
 from gabalab.spikes import Spikes
 from gabalab.storage import digest
 
-__all__ = ["DIVERGED", "FAILED", "OK", "STATUSES", "Bench", "layouts", "rows"]
+__all__ = ["Bench", "layouts"]
 
-STATUSES = ("ok", "diverged", "failed")
-OK, DIVERGED, FAILED = range(3)
-MOST_CAUSE = 200  # characters
 USUAL_CELLS = 2000  # that PIECE_STEPS allows for
 TAMPERING = (*NEUTRAL, "add_exc", "add_inh", "jitter", "volley_jitter")
-
-
-def rows(columns: Columns, chosen: slice | NDArray[np.integer]) -> Columns:
-    return {name: values[chosen] for name, values in columns.items()}
 
 
 def layouts(columns: Columns, network: PingNetwork) -> NDArray[np.float64]:
@@ -98,7 +93,7 @@ class Bench:
         except (GabalabError, MemoryError) as error:
             if count > 1:
                 return stack(self.measure(rows(columns, slice(k, k + 1))) for k in range(count))
-            failure = {"status": np.array([FAILED], np.int8), "cause": np.array([_cause(error)])}
+            failure = {"status": np.array([FAILED], np.int8), "cause": np.array([cause_of(error)])}
             return {"totals": totals, "tally": tallies, **failure}
         status = np.array([DIVERGED if cause else OK for cause in causes], np.int8)
         for place, measure in enumerate(self.measures):
@@ -114,7 +109,7 @@ class Bench:
                 try:
                     totals[point, place] = self._by_image(measure.totals(alone))[0]
                 except Exception as error:  # the user's function may raise anything
-                    status[point], causes[point] = FAILED, _cause(error, f"{measure.name}: ")
+                    status[point], causes[point] = FAILED, cause_of(error, f"{measure.name}: ")
                     break
         totals[status != OK] = tallies[status != OK] = 0
         return {"totals": totals, "tally": tallies, "status": status, "cause": np.array(causes)}
@@ -249,8 +244,3 @@ def _variant(network: PingNetwork, dt: float, exc: int, inh: int, is_open: bool)
         network = replace(network, dt=dt * ms, parameters={**network.parameters, **periods})
     network = resized(resized(network, "exc", exc), "inh", inh)
     return opened(network) if is_open else network
-
-
-def _cause(error: BaseException, prefix: str = "") -> str:
-    message = str(error) if isinstance(error, GabalabError) else f"{type(error).__name__}: {error}"
-    return "".join(letter if letter.isprintable() else " " for letter in (prefix + message)[:MOST_CAUSE])

@@ -3,16 +3,15 @@
 import shutil
 import time
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import xarray as xr
 
-from gabalab.analysis.consensus import TALLY
 from gabalab.errors import InputError
 from gabalab.protocols.results import Variable, dataset
-from gabalab.protocols.sweeps.bench import rows
+from gabalab.protocols.sweeps.design import rows
+from gabalab.protocols.sweeps.findings import OK
 from gabalab.protocols.sweeps.points import Group, Points
 
 __all__ = ["check_disk", "disk_bytes", "estimate", "in_words"]
@@ -21,14 +20,17 @@ PILOTS = 4  # pieces that are timed
 REPORT_BYTES = 10**6  # the figures and the page
 BLOCK = 4096  # the least that a file takes
 NUMBER_BYTES = 20  # in the CSV
+MOST_COLUMNS = 100  # of the CSV, which holds no arrays
 
 
-def disk_bytes(points: Points, groups: Sequence[Group]) -> int:
-    """At the fullest, when the results have been written and the pieces are not yet removed."""
-    measures = len(points.measures)
-    netcdf, csv = 24 * measures + 90, NUMBER_BYTES * (3 * measures + 1) + 8 * len(points.columns)
-    stored = 48 * measures + 16 + 8 * TALLY * points.benches[0].counts_cycles  # of a point, in a piece
-    pieces = sum(group.pieces * (BLOCK + group.together * stored) for group in groups)
+def disk_bytes(points: Points, groups: Sequence[Group], numbers: int = 0) -> int:
+    """At the fullest, when the results have been written and the pieces are not yet removed.
+
+    `numbers` is how many a point was seen to give, since those of a function are not known before it runs.
+    """
+    kept, stored = (max(each, numbers) for each in points.subjects[0].numbers_kept())
+    netcdf, csv = 8 * kept + 90, NUMBER_BYTES * (min(kept, MOST_COLUMNS) + 1) + 8 * len(points.columns)
+    pieces = sum(group.pieces * (BLOCK + group.together * (8 * stored + 16)) for group in groups)
     return len(points.keys) * (netcdf + csv) + pieces + REPORT_BYTES
 
 
@@ -44,23 +46,23 @@ def check_disk(folder: Path, needed: int) -> None:
 
 def estimate(points: Points, groups: Sequence[Group], cores: int) -> xr.Dataset:
     """Time a few pieces from across the study on this machine. Nothing is stored."""
-    kernels = len({(group.first, *group.layout[:5]) for group in groups})
-    work = np.array([group.trials * _size_of_trial(group) for group in groups])
-    simulating, compiling, fault = [], [0.0], ""
-    for share in (np.arange(PILOTS) + 0.5) / PILOTS if groups else ():
+    kernels = len({(group.first, group.subject.kernel(group.layout)) for group in groups})
+    work = np.array([group.trials * group.subject.work(group.layout) for group in groups])
+    pilots, random = min(PILOTS, sum(group.pieces for group in groups)), np.random.default_rng(0)
+    simulating, compiling, fault, numbers = [], {}, "", 0
+    for share in (np.arange(pilots) + 0.5) / max(pilots, 1):
         group = groups[np.searchsorted(work.cumsum(), share * work.sum())]
-        bench = group.bench.blocks(group.layout)[0]
-        members = np.random.default_rng(int(share * PILOTS)).choice(
-            group.members, min(group.together, len(group.members))
-        )
-        start = time.perf_counter()
-        replace(bench, images=bench.images[:1], encodings=1).measure(rows(points.columns, members[:1]))
+        block, members = group.subject.blocks(group.layout)[0], random.choice(group.members, group.together, False)
+        start, kernel = time.perf_counter(), (group.first, block.kernel(group.layout))
+        if kernel not in compiling:
+            block.lightest().run(rows(points.columns, members[:1]))
         ready = time.perf_counter()
-        fault = max(fault, *bench.measure(rows(points.columns, members))["cause"].tolist())
-        trials = len(members) * len(bench.images) * bench.encodings
-        simulating.append((time.perf_counter() - ready) / (trials * _size_of_trial(group)))
-        compiling.append(ready - start)
-    seconds, once = work.sum() * np.mean(simulating or 0), kernels * max(compiling)
+        findings = block.findings([block.run(rows(points.columns, members))])
+        simulating.append((time.perf_counter() - ready) / (len(members) * block.trials * block.work(group.layout)))
+        compiling.setdefault(kernel, ready - start)
+        fault = max([fault, *findings.cause[findings.status != OK].tolist()])
+        numbers = max(numbers, sum(values.numbers[0].size for values in findings.measures.values()))
+    seconds, once = work.sum() * np.mean(simulating or 0), kernels * max(compiling.values(), default=0.0)
     found = {
         "points": (len(points.keys), "", "in the study"),
         "points_left": (sum(len(group.members) for group in groups), "", "that are not yet in the output folder"),
@@ -69,7 +71,7 @@ def estimate(points: Points, groups: Sequence[Group], cores: int) -> xr.Dataset:
         "cores": (cores, "", "that the time is for"),
         "core_time": (seconds + once, "s", "over all cores"),
         "time": (seconds / min(cores, max(1, sum(group.pieces for group in groups))) + once, "s", "on these cores"),
-        "disk": (disk_bytes(points, groups), "B", "at the fullest"),
+        "disk": (disk_bytes(points, groups, numbers), "B", "at the fullest"),
         "fault": (fault, "", "why one of the timed points failed or diverged; empty if none did"),
     }
     return dataset({name: Variable((), *rest) for name, rest in found.items()})
@@ -83,11 +85,6 @@ def in_words(cost: xr.Dataset) -> str:
         f"time    about {_time(found['time'])} on {found['cores']} core(s); {_time(found['core_time'])} on one\n"
         f"disk    about {_size(found['disk'])}"
     ) + (f"\nA timed point failed or diverged: {found['fault']}" if found["fault"] else "")
-
-
-def _size_of_trial(group: Group) -> float:
-    dt, exc, inh, _, _, replayed, duration, _ = group.layout
-    return float(duration / dt * (exc + inh) * (1 + replayed))
 
 
 def _size(count: float) -> str:

@@ -16,9 +16,10 @@ from gabalab.errors import InputError, suggesting, unknown
 from gabalab.protocols.axes import value_meant
 from gabalab.protocols.folder import REPORT_FILES
 from gabalab.protocols.results import load_results, settings_of
-from gabalab.protocols.subsets import restored
+from gabalab.protocols.subsets import restored, without_pooled
 from gabalab.protocols.sweeps.figures import parameters
-from gabalab.protocols.sweeps.labels import labelled
+from gabalab.protocols.sweeps.labels import array_dimensions, labelled, networks_of
+from gabalab.protocols.sweeps.layout import CHANGE
 from gabalab.protocols.sweeps.report import as_csv
 from gabalab.protocols.sweeps.view import View
 from gabalab.storage import OVERWRITE, atomic, new_file, user_path
@@ -68,7 +69,8 @@ def sweep_figure(
     ----------
     results : those of `sweep`, or their folder
     along : the parameter across
-    measures : default: all
+    measures : default: all that are numbers. With a control, "NAME_change" is one too.
+        For arrays such as a spectrum, `along` is their own dimension.
     by, up : a second parameter, as coloured lines or as the upward axis of a map
     at : the value, or list of values, to keep of any parameter, or of "network" or "seed"
     labels : your words for parameters, measures and networks, with any mathematics between dollar signs
@@ -95,7 +97,7 @@ def sweep_figure(
     count, width = len(view.panels), _within("width, in mm,", width, 30, 500)
     fitting = max(1, int(width // LEAST_PANEL[view.kind]))
     columns = -(-count // -(-count // fitting)) if columns is None else whole("columns", columns, 1, count)
-    legends = 11 * bool(by) + 7 * (not up and view.results.sizes["network"] > 1)
+    legends = 11 * bool(by) + 7 * (not up and len(networks_of(view.results)) > 1)
     usual = round(-(-count // columns) * np.clip(0.75 * width / columns, 45, 55)) + legends
     size = width * MM, (usual if height is None else _within("height, in mm,", height, 20, 500)) * MM
     chosen: dict[Any, Any] = {
@@ -125,7 +127,8 @@ def _check_label(name: str, given: str) -> None:
 def _dimensions(results: xr.Dataset) -> dict[str, str]:
     """The dimension along which each parameter varies."""
     varied = settings_of(results)["dimensions"]
-    return {"network": "network"} | {name: dim for dim, names in varied.items() for name in names}
+    found = {name: dim for dim, names in varied.items() for name in names}
+    return {"network": "network"} | found if networks_of(results) else found
 
 
 def _kept(results: xr.Dataset, at: Mapping[str, object]) -> xr.Dataset:
@@ -136,16 +139,29 @@ def _kept(results: xr.Dataset, at: Mapping[str, object]) -> xr.Dataset:
         if not (wanted := [value_meant(name, one, results[name]) for one in several]):  # type: ignore
             raise InputError(f"{name} needs at least one value.")
         results = results.isel({dimensions[name]: np.isin(results[name], wanted)})
+        if name == "seed":
+            results = without_pooled(results)
     return results
 
 
 def _view(
     results: xr.Dataset, measures: str | Sequence[str] | None, along: str, by: str | None, up: str | None
 ) -> View:
-    known, dimensions = settings_of(results)["measures"], _dimensions(results)
-    chosen = [measures] if isinstance(measures, str) else list(measures or known)
-    for name in set(chosen) - set(known):
-        raise unknown("measure of this sweep", name, known)
+    listed, dimensions = list(settings_of(results)["measures"]), _dimensions(results)
+    known = {
+        name: array_dimensions(results, name) for name in (*listed, *(m + CHANGE for m in listed)) if name in results
+    }
+    own = [along] if [along] in known.values() else []
+    dimensions |= {along: along} if own else {}
+    chosen = [measures] if isinstance(measures, str) else list(measures or (m for m in listed if known[m] == own))
+    for name in chosen:
+        if name not in known:
+            raise unknown("measure of this sweep", name, known)
+        if known[name] != own:
+            kind = f"an array along {' and '.join(known[name])}" if known[name] else "a number"
+            raise InputError(f"{name} is {kind}, so it cannot be drawn along {along}.")
+    if not chosen or (own and up):
+        raise InputError("An array is drawn as lines: give its own dimension as `along`, and a parameter as `by`.")
     for name in {along, by or along, up or along} - (dimensions.keys() - {"seed"}):
         raise unknown("parameter of this sweep", name, dimensions.keys() - {"seed"})
     if by and up:
@@ -161,7 +177,7 @@ def _view(
         along if first == "sample" else first,
         second if by and second != "network" else None,
         second if up else None,
-        results["network"].values.tolist() if up else (None,),
+        (networks_of(results) if up else []) or [None],
     )
     for dim in set(view.averaged) - {"seed"}:
         name = parameters(results, dim)[0]

@@ -10,14 +10,16 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, NullLocator
 from numpy.typing import NDArray
 
-from gabalab.analysis.plotting import COLOURS, LINES, MARKERS, axes_or_new, band, edges, log_axis
+from gabalab.analysis.plotting import COLOURS, LINES, MARKERS, axes_or_new, band, edges, literal, log_axis
 from gabalab.errors import InputError, suggesting
 from gabalab.protocols.results import settings_of
-from gabalab.protocols.sweeps.labels import drawn_label, drawn_networks, is_share, unit
+from gabalab.protocols.sweeps.labels import drawn_label, drawn_networks, is_share, networks_of, unit, written
+from gabalab.protocols.sweeps.layout import interval
 
 __all__ = [
     "FAULT",
     "MOST_MARKERS",
+    "lacks_values",
     "line_styles",
     "network_styles",
     "parameters",
@@ -29,6 +31,7 @@ __all__ = [
 
 MOST_LINES = 6
 MOST_TICKS = 6
+DECADES = 6  # of a spectrum
 MOST_MARKERS = 30  # on a line; more points get a band in place of bars
 MOST_SHAPES = 2500  # cells or points; more are drawn as an image
 FAULT: dict[str, Any] = {"color": "black", "marker": "x", "ms": 5, "ls": "", "label": "failed or diverged"}
@@ -40,7 +43,8 @@ Style = dict[str, Any]
 def plot_lines(results: xr.Dataset, measure: str, along: str, by: str | None = None, axes: Axes | None = None) -> Axes:
     """Against one dimension, with a line for each network and for up to six values of the dimension `by`.
 
-    Bars are 95% intervals or, with several seeds, the range over them. Any other dimension is averaged.
+    Bars are 95% intervals or, for an array or several seeds of a trained network, the range over seeds. Any other
+    dimension is averaged. For a measure that is an array, such as a spectrum, `along` is its own dimension.
 
     Parameters
     ----------
@@ -61,15 +65,28 @@ def plot_lines(results: xr.Dataset, measure: str, along: str, by: str | None = N
     """
     axes = _measure_axes(results, measure, axes)
     x = _axis(axes, "x", results, along)
+    is_array = along not in results["status"].dims
+    is_bounded = is_share(results, measure) and measure in settings_of(results)["measures"]  # a change is not
+    if along == "spectrum_frequency" and results[measure].min() >= 0 and (top := float(results[measure].max())) > 0:
+        axes.set(yscale="log", ylim=(top / 10**DECADES, 2 * top))
     for curve, style in _curves(results, along, by):
-        estimate, low, high = spread = _spread(curve[measure], along)
+        spread = _spread(curve[measure], along, is_array)
+        estimate, low, high = spread = spread.clip(0, 1) if is_bounded else spread
         if len(x) > MOST_MARKERS:
             colour = style.pop("color")
-            band(axes, x, xr.DataArray(spread, dims=("statistic", along)), colour, **style | {"marker": ""})
+            shown = np.isfinite(estimate) | (not is_array)  # other points' arrays may have other coordinates
+            band(
+                axes,
+                x[shown],
+                xr.DataArray(spread[:, shown], dims=("statistic", along)),
+                colour,
+                **style | {"marker": ""},
+            )
         else:
             axes.vlines(x, low, high, color=style["color"], linewidth=0.7)
             axes.plot(x, estimate, **style)
-        _mark_faults(axes, x[_faulty(curve, [along])])
+        if not is_array:
+            _mark_faults(axes, x[_faulty(curve, [along])])
     return axes
 
 
@@ -98,7 +115,7 @@ def plot_map(
     >>> gabalab.plot_map(results, "e_rate", along="tau_gaba", up="rate").get_ylabel()
     'Input rate (Hz)'
     """
-    if network is None and results["network"].size > 1:
+    if network is None and len(networks_of(results)) > 1:
         raise InputError(f"A map shows one network. Choose from: {', '.join(results['network'].values)}.")
     axes = axes_or_new(axes)
     x, y = _axis(axes, "x", results, along), _axis(axes, "y", results, up)
@@ -135,7 +152,7 @@ def network_styles(results: xr.Dataset, coloured: bool) -> list[Style]:
         {"label": name, "ls": LINES[k % len(LINES)], "marker": MARKERS[k % len(MARKERS)]}
         | {"color": COLOURS[k % len(COLOURS)] if coloured else "black"}
         | ({"markerfacecolor": "white"} if k % 2 else {})
-        for k, name in enumerate(drawn_networks(results).values())
+        for k, name in enumerate(drawn_networks(results).values() or [""])
     ]
 
 
@@ -146,10 +163,15 @@ def line_styles(results: xr.Dataset, by: str) -> dict[int, Style]:
     return {
         place: {
             "color": tuple(colour),
-            "label": ", ".join(value_at(results, name, place) for name in parameters(results, by)),
+            "label": literal(", ".join(value_at(results, name, place) for name in parameters(results, by))),
         }
         for place, colour in zip(places, colours, strict=True)
     }
+
+
+def lacks_values(results: xr.Dataset, measure: str, shown: Sequence[str]) -> bool:
+    """Whether a map over these dimensions has a cell with no value, in any network."""
+    return bool(np.isnan(_estimate(results[measure], [*{"network"} & set(results.dims), *shown])).any())
 
 
 def parameters(results: xr.Dataset, dim: str) -> list[str]:
@@ -158,7 +180,7 @@ def parameters(results: xr.Dataset, dim: str) -> list[str]:
 
 
 def value_at(results: xr.Dataset, name: str, place: int) -> str:
-    return f"{results[name].values[place]:.4g} {unit(results, name)}".strip()
+    return f"{written(results[name].values[place])} {unit(results, name)}".strip()
 
 
 def _curves(results: xr.Dataset, along: str, by: str | None) -> Iterator[tuple[xr.Dataset, Style]]:
@@ -186,13 +208,13 @@ def _percent(results: xr.Dataset, name: str) -> FuncFormatter | None:
 
 
 def _axis(axes: Axes, which: str, results: xr.Dataset, dim: str) -> NDArray:
-    """Label an axis, and return where the dimension's entries lie. Pairs and networks stand at even steps."""
-    if dim not in ("pair", "network"):
+    """Label an axis, and return where the dimension's entries lie. Pairs, networks and words stand at even steps."""
+    if dim not in ("pair", "network") and results[dim].dtype.kind in "iuf":
         return _scale(axes, which, results, dim)
     names, places = parameters(results, dim), np.arange(results.sizes[dim])
     ticks = places[:: -(-len(places) // MOST_TICKS)] if dim == "pair" else places
-    if dim == "pair":
-        cells = [[f"{value:.4g}" for value in results[name].values[ticks]] for name in names]
+    if dim != "network":
+        cells = [[literal(written(value)) for value in results[name].values[ticks]] for name in names]
     else:
         cells = [list(drawn_networks(results).values())]
     slant = {"rotation": 30, "ha": "right", "rotation_mode": "anchor"} if dim == "network" else {}
@@ -225,19 +247,26 @@ def _mean(values: xr.Variable, kept: Sequence[str]) -> NDArray:
     ordered = values.transpose(*kept, ...).values
     ordered = ordered.reshape(*ordered.shape[: len(kept)], -1)
     count = np.isfinite(ordered).sum(axis=-1)
-    return np.nansum(ordered, axis=-1) / np.where(count, count, np.nan)
+    return np.sum(ordered, axis=-1, where=np.isfinite(ordered)) / np.where(count, count, np.nan)
 
 
 def _estimate(values: xr.DataArray, kept: Sequence[str]) -> NDArray:
-    return _mean(values.variable.isel(statistic=0), kept)
+    variable = values.variable
+    if "statistic" in variable.dims:
+        variable = variable.isel(statistic=0)
+    elif "seed" in variable.dims and "seed" not in kept:
+        variable = variable.reduce(lambda numbers, axis: interval(numbers, axis)[..., 0], "seed")
+    return _mean(variable, kept)
 
 
-def _spread(values: xr.DataArray, along: str) -> NDArray:
-    """A single point's estimate and interval; for several, their mean and their range over any seeds."""
-    if values.size == 3 * values.sizes[along]:
+def _spread(values: xr.DataArray, along: str, is_array: bool) -> NDArray:
+    """An estimate and its interval. For an array, or points that each have an interval, the range over seeds."""
+    if "statistic" in values.dims and values.size == 3 * values.sizes[along]:
         return _mean(values.variable, ["statistic", along])
+    if "statistic" not in values.dims and "seed" in values.dims and along != "seed" and not is_array:
+        return interval(_estimate(values, ["seed", along]), 0).T
     mean = _estimate(values, [along])
-    seeds = _estimate(values, ["seed", along]) if "seed" in values.dims else [mean]
+    seeds = _estimate(values, ["seed", along]) if "seed" in values.dims and along != "seed" else [mean]
     return np.array([mean, np.fmin.reduce(seeds), np.fmax.reduce(seeds)])
 
 

@@ -1,4 +1,4 @@
-"""What a sweep measures in each trial: the built-in measures, and the user's own."""
+"""What a sweep measures in each trial of a trained network: the built-in measures, and the user's own."""
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
@@ -19,10 +19,22 @@ from gabalab.own_code import OwnFunction
 from gabalab.spikes import Spikes
 from gabalab.units import unit_name, usual_unit
 
-__all__ = ["BUILT_IN", "SPIKING", "Measure", "Shown", "choose_measures", "register_measure"]
+__all__ = [
+    "BUILT_IN",
+    "SPIKING",
+    "Chosen",
+    "Measure",
+    "Shown",
+    "choose_measures",
+    "description_of",
+    "name_of",
+    "register_measure",
+    "registered",
+]
 
 SPIKING = ("spiking_accuracy", "decision_time")  # the measures that a saturated readout distorts
 
+Chosen = str | Callable | Sequence[str | Callable]  # measures, by name or as functions
 Function = TypeVar("Function", bound=Callable)
 
 
@@ -161,7 +173,7 @@ BUILT_IN = {
     )
 }
 
-_registered: dict[str, Callable] = {}
+registered: dict[str, Callable] = {}
 
 
 def register_measure(unit: Quantity | float = 1.0) -> Callable[[Function], Function]:
@@ -173,13 +185,13 @@ def register_measure(unit: Quantity | float = 1.0) -> Callable[[Function], Funct
         raise InputError("Write @register_measure() or, with a unit, @register_measure(Hz).")
 
     def register(function: Function) -> Function:
-        _registered[_name(function)], vars(function)["measure_units"] = function, unit_name(unit)
+        registered[name_of(function)], vars(function)["measure_units"] = function, unit_name(unit)
         return function
 
     return register
 
 
-def choose_measures(measures: str | Callable | Sequence[str | Callable]) -> tuple[Measure, ...]:
+def choose_measures(measures: Chosen) -> tuple[Measure, ...]:
     """Built-in or registered names, or functions. A measure of the spiking readout brings "saturated" with it."""
     listed: Sequence = measures if isinstance(measures, list | tuple) else [measures]
     chosen = [_own(given) if callable(given) else _named(str(given)) for given in listed]
@@ -192,19 +204,26 @@ def choose_measures(measures: str | Callable | Sequence[str | Callable]) -> tupl
 
 
 def _named(name: str) -> Measure:
-    if name not in BUILT_IN and name not in _registered:
+    if name in BUILT_IN and name in registered:
+        return _own(registered[name])
+    if name not in BUILT_IN and name not in registered:
         advice = "For your own, `import` the module that registers it."
-        raise InputError(f"{unknown('measure', name, [*BUILT_IN, *_registered])} {advice}")
-    return BUILT_IN[name][0] if name in BUILT_IN else _own(_registered[name])
+        raise InputError(f"{unknown('measure', name, [*BUILT_IN, *registered])} {advice}")
+    return BUILT_IN[name][0] if name in BUILT_IN else _own(registered[name])
 
 
 def _own(function: Callable) -> Measure:
-    description = (inspect.getdoc(function) or "your own measure").splitlines()[0].rstrip(".")
-    return Measure(_name(function), getattr(function, "measure_units", ""), description, own=OwnFunction(function))
+    if (name := name_of(function)) in BUILT_IN:
+        raise InputError(f"A measure must be a function with a name of its own, and {name!r} is built in.")
+    return Measure(name, getattr(function, "measure_units", ""), description_of(function), own=OwnFunction(function))
 
 
-def _name(function: Callable) -> str:
+def description_of(function: Callable) -> str:
+    return (inspect.getdoc(function) or "your own measure").splitlines()[0].rstrip(".")
+
+
+def name_of(function: Callable) -> str:
     name = getattr(function, "__name__", "")
-    if not name.isidentifier() or name in BUILT_IN:
+    if not name.isidentifier():
         raise InputError(f"A measure must be a function with a name of its own, not {name or function!r}.")
     return name

@@ -1,4 +1,4 @@
-"""What a sweep can vary: the model's parameters, and the settings below. Values are held in their usual unit."""
+"""What can vary in a trained network: the model's parameters, and the settings below."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -10,11 +10,10 @@ from numpy.typing import ArrayLike, NDArray
 from gabalab.errors import InputError, unknown
 from gabalab.models import PingNetwork
 from gabalab.models.precision import single_agrees
-from gabalab.units import Sign, checked, parse, unit_name, usual_unit
+from gabalab.protocols.sweeps.design import Columns
+from gabalab.units import Sign, usual_unit
 
-__all__ = ["SETTINGS", "Columns", "Setting", "column", "default", "numbers", "rounded", "single_suits", "unit_of"]
-
-Columns = Mapping[str, NDArray[np.float64]]  # a value of each named setting, and of "seed", for every point
+__all__ = ["SETTINGS", "Setting", "column", "default", "single_suits", "unit_of"]
 
 LIVE = -1.0  # the jitter of inhibition that is not replayed
 
@@ -72,34 +71,3 @@ def default(name: str, network: PingNetwork) -> float:
 def column(name: str, columns: Columns, network: PingNetwork) -> NDArray[np.float64]:
     """Each point's value, whether or not the study names it."""
     return columns[name] if name in columns else np.full(len(columns["seed"]), float(default(name, network)))
-
-
-def numbers(name: str, values: object, networks: Sequence[PingNetwork]) -> NDArray[np.float64]:
-    """One value or a list, as quantities or as text such as "6 ms", provided that they suit every network."""
-    unit = unit_of(name, networks[0])
-    listed = values if isinstance(values, list | tuple) else [values]
-    if any(isinstance(value, str | bool | Mapping) for value in listed) or (unit_name(unit) and _plain(listed)):
-        values = [value if isinstance(value, Quantity) else parse(name, str(value), unit) for value in listed]
-    quantity = checked(name, values, unit, SETTINGS[name].sign if name in SETTINGS else "any")
-    if quantity.ndim > 1 or not quantity.size:
-        raise InputError(f"{name} must be one value or a list of them, not an array of shape {quantity.shape}.")
-    found = rounded(np.atleast_1d(np.asarray(quantity) / float(unit)))
-    for network in networks:
-        checked(name, quantity, unit_of(name, network))
-        if name not in SETTINGS:
-            network.model.check_used([name])
-            checked(name, quantity, unit, network.model.sign(name))
-    if name in SETTINGS and found.max() > SETTINGS[name].most:
-        raise InputError(f"{name} must be at most {SETTINGS[name].most:,}, not {found.max():g}.")
-    if name in ("n_exc", "n_inh") and np.any(found % 1):
-        raise InputError(f"{name} must be a whole number, not {found[found % 1 > 0][0]:g}.")
-    return found
-
-
-def rounded(values: NDArray) -> NDArray[np.float64]:
-    """To 12 digits, so that a value is the same point however it was reached."""
-    return np.array([float(f"{value:.12g}") for value in values.tolist()]) + 0.0
-
-
-def _plain(values: Sequence[object]) -> bool:
-    return any(isinstance(value, int | float) for value in values)

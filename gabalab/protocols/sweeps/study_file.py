@@ -1,13 +1,18 @@
 """Read a study file: TOML that holds the keywords of `sweep`. It holds no code, and imports none."""
 
+import inspect
 import json
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from types import FunctionType, ModuleType
 from typing import Any
+
+from brian2 import Network, magic_network
 
 from gabalab.errors import InputError, unknown
 from gabalab.models import shipped_networks
+from gabalab.own_code import imported, is_installed
 from gabalab.protocols.sweeps.design import Span
 from gabalab.protocols.sweeps.settings import SETTINGS
 from gabalab.storage import user_path
@@ -15,11 +20,14 @@ from gabalab.storage import user_path
 __all__ = ["read_study"]
 
 MOST_BYTES = 2**24
-TABLES = ("fixed", "grid", "paired", "sample")
+TABLES = ("fixed", "grid", "paired", "sample", "control")
 # key: the type of its value, and whether it may be a list of those
 KEYS = {
     "title": (str, False),
     "networks": (str, True),
+    "experiment": (str, False),
+    "duration": (str, False),
+    "settle": (str, False),
     "measures": (str, True),
     "seeds": (int, True),
     "images": (int, False),
@@ -34,15 +42,18 @@ RANGE = ("from", "to", "count", "scale")
 TYPESET = str.maketrans("\u201c\u201d\u201e\u2018\u2019\u00a0\u202f", '"""\'\'  ')
 
 
-def read_study(path: str | Path) -> dict[str, Any]:
-    """The keywords for `sweep`. Files that the study names are sought from the study file's folder."""
+def read_study(path: str | Path, *modules: ModuleType) -> dict[str, Any]:
+    """The keywords for `sweep`. Files that the study names are sought from the study file's folder.
+
+    Its `experiment` is sought in `modules`, and in those that the command line imported.
+    """
     path = user_path(path)
     if not path.is_file():
         raise InputError(f"There is no study file {path}.")
     if path.stat().st_size > MOST_BYTES:
         raise InputError(f"{path} has {path.stat().st_size:,} bytes; a study file may have {MOST_BYTES:,} at most.")
     try:
-        return _keywords(_parsed(path), path.parent)
+        return _keywords(_parsed(path), path.parent, [*modules, *reversed(imported)])
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 
@@ -61,7 +72,7 @@ def _parsed(path: Path) -> dict[str, Any]:
     raise InputError(f'it is not TOML: {faults[-1]}. Text and quantities need quotes, as in tau_gaba = ["6 ms"].')
 
 
-def _keywords(study: dict[str, Any], folder: Path) -> dict[str, Any]:
+def _keywords(study: dict[str, Any], folder: Path, modules: Sequence[ModuleType]) -> dict[str, Any]:
     if not study:
         raise InputError("it is empty.")
     for key, value in study.items():
@@ -72,7 +83,7 @@ def _keywords(study: dict[str, Any], folder: Path) -> dict[str, Any]:
             if len(dict(entries)) < len(entries):
                 raise InputError(f"[{key}] names a parameter twice.")
             study[key] = dict(entries)
-        elif key in SETTINGS:
+        elif key in SETTINGS and key not in KEYS:
             raise InputError(f"{key} belongs under [fixed] or [grid].")
         elif key not in KEYS:
             raise unknown("key", key, [*KEYS, *TABLES])
@@ -86,7 +97,30 @@ def _keywords(study: dict[str, Any], folder: Path) -> dict[str, Any]:
         study["data"] = folder / user_path(study["data"])
     if "networks" in study:
         study["networks"] = [_network(name, folder) for name in study["networks"]]
+    if "experiment" in study:
+        if "networks" in study:
+            raise InputError("it has both an experiment and networks. Keep one.")
+        study |= _experiment(study.pop("experiment"), modules)
     return study
+
+
+def _experiment(name: str, modules: Sequence[ModuleType]) -> dict[str, Any]:
+    """The keywords for a function or a Brian2 network of the user's own. A library's functions cannot be named."""
+    if not modules:
+        raise InputError(f"the experiment {name!r} is in no module that is loaded. First `import` the one that has it.")
+    known = []
+    for module in modules:
+        for held, item in vars(module).items():
+            is_network = isinstance(item, Network) and item is not magic_network
+            own = inspect.unwrap(item) if isinstance(item, FunctionType) else None
+            is_own = isinstance(own, FunctionType) and (
+                own.__module__ == module.__name__ or not is_installed(own.__code__.co_filename)
+            )
+            if (is_network or is_own) and name in (held, f"{module.__name__}.{held}"):
+                return {"networks": item, "namespace": vars(module)} if is_network else {"networks": item}
+            if is_network or is_own:
+                known.append(held)
+    raise unknown("experiment", name, known)
 
 
 def _network(name: str, folder: Path) -> str | Path:
@@ -95,10 +129,10 @@ def _network(name: str, folder: Path) -> str | Path:
 
 def _entries(kind: str, table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, object]]:
     for key, value in table.items():
-        if key in KEYS and not prefix:
+        if key in KEYS and key != "duration" and not prefix:
             raise InputError(f"{key} stands under [{kind}]. Move it above the first heading.")
-        if not prefix and isinstance(value, dict) and value and not value.keys() & set(RANGE):  # as TOML reads exc.C
-            yield from _entries(kind, value, f"{key}.")
+        if isinstance(value, dict) and value and not value.keys() & {"from", "to"}:  # TOML reads exc.C as a table
+            yield from _entries(kind, value, f"{prefix}{key}.")
         else:
             yield prefix + key, _span(prefix + key, value) if isinstance(value, dict) else value
 
