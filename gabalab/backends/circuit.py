@@ -208,6 +208,7 @@ class View:
     tap: str
     cells: range | None = None
     rate: bool = False
+    population: str = ""  # of a monitor
 
     def of(self, spikes: Spikes) -> Spikes:
         return spikes if self.cells is None else spikes.of_cells(self.cells)

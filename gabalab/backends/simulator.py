@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -26,7 +25,6 @@ __all__ = ["LAST_STEP", "Batch", "Simulator"]
 
 LAST_STEP = 2**30  # differences between steps must fit 32 bits: 29 hours at 0.1 ms
 BYTES_A_TRIAL = 64  # for its length, start and keys
-UNNAMED = re.compile(r"(neuron|poisson|spikegenerator|_sub)group(_\d+)?$")
 
 
 @dataclass(frozen=True)
@@ -233,7 +231,7 @@ class Simulator(ABC):
 
 
 def _sources(circuit: Circuit) -> dict[str, str]:
-    """The population behind each record of spikes: its group's name or, if Brian2 made that up, the record's.
+    """The population behind each record of spikes: see `population_name`.
 
     Of records that share cells only the largest stands for a population, so that no spike counts twice.
     """
@@ -247,8 +245,7 @@ def _sources(circuit: Circuit) -> dict[str, str]:
         group, cells = records[name]
         taken = (others for owner, others in map(records.__getitem__, sources) if owner == group)
         if not any(others.start < cells.stop and cells.start < others.stop for others in taken):
-            own = name if name in circuit.sizes else circuit.network[name].source.name
-            sources[name] = name if UNNAMED.search(own) else own
+            sources[name] = circuit.views[name].population or name
     return {name: sources[name] for name in records if name in sources}
 
 

@@ -29,7 +29,7 @@ def count(spikes):
 
 @register_measure()
 def output_spikes(shown):
-    fuse = pathlib.Path({fuse!r})
+    fuse = pathlib.Path({folder!r}) / "fuse"  # a whole path would count by its file's content
     if shown.settings["gain_ie"] == 2 and shown.settings["gain_ei"] == 1 and fuse.exists():
         fuse.unlink()
         os.kill(os.getpid(), signal.SIGKILL)
@@ -57,7 +57,7 @@ def client():
 @pytest.fixture(scope="module")
 def lab(client, tmp_path_factory, mini_file, mini_data):
     folder = tmp_path_factory.mktemp("lab")
-    (folder / "cluster_lab.py").write_text(LAB.format(fuse=str(folder / "fuse")))
+    (folder / "cluster_lab.py").write_text(LAB.format(folder=str(folder)))
     (folder / "study.toml").write_text(STUDY.format(network=str(mini_file), data=str(mini_data)))
     import_own(str(folder / "cluster_lab.py"))
     sys.path.remove(str(folder))

@@ -29,6 +29,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 from gabalab.cli import main
+from gabalab.device import GabalabDevice
 from gabalab.errors import InputError
 from gabalab.protocols import Span, load_results, sweep, sweep_figure
 
@@ -57,7 +58,11 @@ def wired(weight=0.0):
     synapses.connect(p=0.3)
     spikes = SpikeMonitor(group)
     run(100 * ms)
-    return {"synapses": len(synapses), "spikes": spikes.num_spikes, "device": brian2.get_device().noise is not None}
+    return {
+        "synapses": len(synapses),
+        "spikes": spikes.num_spikes,
+        "device": isinstance(brian2.get_device(), GabalabDevice),
+    }
 
 
 def test_values_come_back_under_their_names_with_units_and_as_brian2_gives_them(monkeypatch):

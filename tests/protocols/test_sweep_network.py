@@ -89,7 +89,7 @@ def test_the_whole_network_leaves_out_its_inputs_and_counts_no_cell_twice():
     network, noise = leaky(4), PoissonGroup(50, 500 * Hz, name="noise")
     network.add(noise, SpikeMonitor(noise), SpikeMonitor(network["cells"][:1], name="slowest"))
     results = sweep(network, duration=200 * ms).squeeze()
-    assert results["slowest.rate"] < results.rate == results["spikes.rate"] < results["noise.rate"]
+    assert results["slowest.rate"] < results.rate == results["cells.rate"] < results["noise.rate"]
 
 
 def test_pieces_do_not_matter_a_study_grows_and_another_network_is_not_taken_for_it(tmp_path, monkeypatch, no_report):
@@ -181,9 +181,9 @@ def test_a_study_file_names_a_network_or_a_function_of_an_imported_module(tmp_pa
         ({"grid": {"N": [1, 2]}}, "Unknown constant.*sweep a function"),
         ({"grid": {"tau": [1, 2]}}, "one of the units ms"),
         ({"namespace": {}}, "tau"),
-        ({"measures": ["pv.rate"]}, "Unknown population.*Choose from: spikes"),
+        ({"measures": ["pv.rate"]}, "Unknown population.*Choose from: cells"),
         ({"measures": ["lag"]}, "lag needs two"),
-        ({"measures": ["spikes.lag"]}, "LEADING.FOLLOWING.lag"),
+        ({"measures": ["cells.lag"]}, "LEADING.FOLLOWING.lag"),
         ({"measures": ["power_80_30"]}, "must rise"),
         ({"measures": ["accuracy"]}, "Unknown measure"),
         ({"paired": {"tau": [1, 1] * ms, "drive": [1, 2]}, "control": {"tau": 1 * ms}}, "must be one pair, but fits 2"),

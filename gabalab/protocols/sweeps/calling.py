@@ -6,7 +6,7 @@ import random
 import sys
 import traceback
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -27,13 +27,14 @@ from brian2 import (
 )
 
 from gabalab.backends.brian import redirect_devices
+from gabalab.backends.reading.reader import population_name
 from gabalab.device import GabalabDevice
 from gabalab.errors import InputError
 from gabalab.own_code import is_installed
 from gabalab.protocols.sweeps.findings import DIVERGED, FAILED, Findings, Values, cause_of
-from gabalab.protocols.sweeps.populations import Population, population_name
+from gabalab.protocols.sweeps.populations import Population
 from gabalab.protocols.sweeps.runs import Measuring, values_of
-from gabalab.spikes import Spikes
+from gabalab.spikes import Spikes, Timebase
 
 __all__ = ["Call", "brian2_settings", "call_once"]
 
@@ -136,7 +137,7 @@ def _clean_device() -> _Watching:
     device, preferences = _device()
     if "matplotlib.pyplot" in sys.modules:
         sys.modules["matplotlib.pyplot"].close("all")
-    device.spans, device.diverged, device.noise = {}, "", None
+    device.spans, device.diverged = {}, ""
     prefs.update({name: value for name, value in preferences.items() if prefs[name] is not value})
     brian2.set_device(device)
     brian2.start_scope()
@@ -159,7 +160,7 @@ def _read(
     returned: Any, spans: Mapping[object, list[tuple[float, float]]]
 ) -> tuple[dict[str, Population], dict[str, Quantity], dict[str, Values]]:
     """The populations, traces and values among what a function returned."""
-    populations, traces, values = {}, {}, {}
+    populations, traces, values = dict[str, Population](), dict[str, Quantity](), dict[str, Values]()
     for name, item in _named(returned):
         if not isinstance(name, str) or not name.isprintable() or not name.strip() or "/" in name:
             raise InputError(f"The function returns a dictionary, whose keys must be names with no /, not {name!r}.")
@@ -201,6 +202,7 @@ def _population(name: str, monitor: SpikeMonitor, spans: list[tuple[float, float
     span = np.searchsorted(starts, steps, "right") - 1
     steps += (np.cumsum(stops - starts) - stops)[span]
     spikes = Spikes.from_events(0, steps, monitor.i[:], trials=1, steps=length, size=len(cells))
+    spikes = replace(spikes, timebase=Timebase(dt, starts[:1], starts[:1] + length))
     group, first = cells.source if isinstance(cells, Subgroup) else cells, getattr(cells, "start", 0)
     is_input = not isinstance(group, NeuronGroup)
     return Population(spikes, dt, tuple(spans), group.name, range(first, first + len(cells)), is_input)

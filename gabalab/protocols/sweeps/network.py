@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from gabalab.backends import Outcome, Recording, Simulator, Trials, compile_circuit, prepare
 from gabalab.backends.circuit import Circuit
+from gabalab.backends.reading.reader import population_name
 from gabalab.errors import GabalabError, InputError, SetupError, UnsupportedError, unknown
 from gabalab.own_code import OwnFunction
 from gabalab.protocols.cluster import Parcel
@@ -23,7 +24,7 @@ from gabalab.protocols.study import Study
 from gabalab.protocols.sweeps.design import Columns, Parameters, Request, design, in_unit, rounded, rows
 from gabalab.protocols.sweeps.findings import DIVERGED, FAILED, Findings, cause_of, joined
 from gabalab.protocols.sweeps.layout import check_names
-from gabalab.protocols.sweeps.populations import Population, population_name
+from gabalab.protocols.sweeps.populations import Population
 from gabalab.protocols.sweeps.runs import Measuring
 from gabalab.protocols.sweeps.subject import Plan, Subject
 from gabalab.storage import digest
@@ -34,8 +35,7 @@ __all__ = ["plan_network"]
 PIECE_UPDATES = 5e7  # cells times steps in a piece, which then takes a fraction of a second
 PIECE_NUMBERS = 2**23  # counts, samples and variables that a piece holds
 WIDER_ON_GPU = 30
-UNNAMED = ("neurongroup", "synapses", "poisson", "spikegeneratorgroup", "networkoperation", "spatialneuron")
-UNNAMED += ("spikemonitor", "statemonitor", "ratemonitor", "eventmonitor")
+MADE_UP = re.compile(r"(neuron|spikegenerator)group|synapses|poisson|networkoperation|spatialneuron|[a-z]+monitor")
 SENDABLE = ("batch", "cuda")  # the other backends work on Brian2's own objects
 
 _arrived: dict[str, Simulator] = {}  # on a cluster's worker, the last network that it compiled
@@ -160,7 +160,7 @@ def _content(circuit: Circuit, sources: Mapping[str, _Source]) -> object:
     So those objects count by their place in the schedule.
     """
     objects = circuit.network.sorted_objects
-    places = {item.name: f"#{place}" for place, item in enumerate(objects) if item.name.startswith(UNNAMED)}
+    places = {item.name: f"#{place}" for place, item in enumerate(objects) if MADE_UP.match(item.name)}
     pattern = re.compile(rf"\b({'|'.join(sorted(places, key=len, reverse=True)) or '(?!)'})(?!_?\d)")
 
     def data(item: Any) -> object:
@@ -227,7 +227,7 @@ class _Compiled(Subject):
 
     def run(self, columns: Columns) -> Measures:
         findings = self._findings(columns)
-        return {**findings.packed(), FLEETING: np.all(findings.status == FAILED)}
+        return {**findings.packed(), FLEETING: np.array(np.all(findings.status == FAILED))}
 
     def _findings(self, columns: Columns) -> Findings:
         circuit, count = self.simulator.circuit, len(columns["seed"])

@@ -1,9 +1,10 @@
 """The measures of any spiking populations, by name: "rate", "pv.frequency", "exc.pv.lag" or "exc.power_30_50"."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import wraps
+from typing import Any, TypeVar
 
 import numpy as np
 from brian2 import ms, second
@@ -20,13 +21,16 @@ from gabalab.protocols.sweeps.design import rounded
 from gabalab.protocols.sweeps.findings import Axis, Values
 from gabalab.spikes import Spikes
 
-__all__ = ["Population", "Populations", "check_kind", "parsed", "population_name", "usual_measures"]
+__all__ = ["Population", "Populations", "check_kind", "parsed", "usual_measures"]
 
 BANDS = {"theta_power": (4, 12), "beta_power": (12, 30), "gamma_power": (30, 100)}  # Hz
 OWN_BAND = re.compile(r"power_(\d+)_(\d+)")
 KINDS = ("rate", "frequency", "synchrony", "participation", "lag", "spectrum", *BANDS)
 HIGHEST = 250  # Hz, in a spectrum
 ALPHA = 0.01  # the chance of a lag where there is none, as in `analyse`
+
+Found = TypeVar("Found")
+Method = Callable[["Populations", tuple[str, ...]], Found]
 
 
 @dataclass(frozen=True)
@@ -64,12 +68,6 @@ class Population:
         return Spikes.from_events(spikes.trials, moved, spikes.cells, trials=len(spikes), steps=steps, size=spikes.size)
 
 
-def population_name(monitor: object) -> str:
-    """The name that the user gave a `SpikeMonitor`, or else that of its source."""
-    name, source = monitor.name, monitor.source.name  # type: ignore[attr-defined]
-    return source if re.fullmatch(r"spikemonitor(_\d+)?", name) else name
-
-
 def check_kind(measure: str, others: Sequence[str] = ()) -> None:
     """Refuse a name that is no measure of any populations. `others` are the further names that would do."""
     *named, kind = measure.split(".")
@@ -102,6 +100,18 @@ def usual_measures(populations: Sequence[str], together: bool, taken: Sequence[s
     return whole + [f"{name}.{kind}" for kind in apart for name in populations]
 
 
+def _once(method: Method[Found]) -> Method[Found]:
+    """For each choice of populations. `functools.cache` would keep the spikes alive."""
+
+    @wraps(method)
+    def remembered(self: "Populations", names: tuple[str, ...]) -> Found:
+        if (method, names) not in self.found:
+            self.found[method, names] = method(self, names)
+        return self.found[method, names]
+
+    return remembered
+
+
 class Populations:
     """Populations in the same runs, each of which is judged on its own. What several measures share is found once.
 
@@ -111,7 +121,7 @@ class Populations:
     def __init__(self, populations: Mapping[str, Population]) -> None:
         self.populations = populations
         self.reasons: NDArray | None = None
-        self._pooled, self._cycles, self._spectrum = map(cache, (self._pool, self._count, self._power))
+        self.found: dict[tuple, Any] = {}
         cells = [name for name, one in populations.items() if not one.is_input] or list(populations)
         whole: list[str] = []
         for name in sorted(cells, key=self._smallness):
@@ -155,7 +165,8 @@ class Populations:
     def _smallness(self, name: str) -> int:
         return -self.populations[name].spikes.size
 
-    def _pool(self, names: tuple[str, ...]) -> Population:
+    @_once
+    def _pooled(self, names: tuple[str, ...]) -> Population:
         """As one population, whose cells are in this order."""
         parts = [self.populations[name] for name in names]
         if len(parts) == 1:
@@ -177,7 +188,8 @@ class Populations:
         clock = self._pooled(whole)
         return self._pooled(part).in_steps_of(clock.dt, clock.spikes.counts.shape[1])
 
-    def _count(self, names: tuple[str, ...]) -> tuple[CycleCount, NDArray]:
+    @_once
+    def _cycles(self, names: tuple[str, ...]) -> tuple[CycleCount, NDArray]:
         """The cycles that the first population shares with any others, and why a run has none."""
         partner = self._aligned(names[1:], names) if names[1:] else None
         cycles = count_cycles(self._aligned(names[:1], names), self._pooled(names).dt * second, partner)
@@ -212,7 +224,8 @@ class Populations:
             delays.append(lag(activity, activity.counts(leads), activity.counts(~leads), frequency[run], ALPHA)[2])
         return Values(np.array(delays) / float(ms), "ms", f"time by which {following} follows {leading}")
 
-    def _power(self, names: tuple[str, ...]) -> tuple[NDArray, NDArray]:
+    @_once
+    def _spectrum(self, names: tuple[str, ...]) -> tuple[NDArray, NDArray]:
         """Frequencies, and each run's spectrum of the mean rate, as `analyse` takes it."""
         one = self._pooled(names)
         bins = int(one.seconds / BIN + 1e-6)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
-from brian2 import DimensionMismatchError, Quantity, ms, second
+from brian2 import DimensionMismatchError, Quantity, ms
 from brian2.core.variables import VariableView
 
 from gabalab.errors import InputError
@@ -26,13 +26,12 @@ class Monitored:
 
     Attributes
     ----------
-    spikes : the `Spikes` of each population, after `settle`, in steps of `dt[population]`
+    spikes : the `Spikes` of each population, after `settle`
     traces : "monitor.variable" of each `StateMonitor`, with shape (1, samples, cells), and "monitor.rate"
     settings : the value of each parameter that the study names
     """
 
     spikes: Mapping[str, Spikes]
-    dt: Mapping[str, Quantity]
     traces: Mapping[str, Quantity]
     settings: Mapping[str, Any]
 
@@ -89,8 +88,7 @@ class Measuring:
         for run in range(count):
             one = slice(run, run + 1)
             spikes = {name: population.spikes[one] for name, population in settled.items()}
-            steps = {name: population.dt * second for name, population in settled.items()}
-            monitored = Monitored(spikes, steps, {name: trace[one] for name, trace in traces.items()}, settings[run])
+            monitored = Monitored(spikes, {name: trace[one] for name, trace in traces.items()}, settings[run])
             parts.append((np.array([run]), self._own(monitored)))
         return joined(parts, count)
 
