@@ -33,10 +33,10 @@ tau_gaba : second (shared, constant)
 EXC, INH, DURATION = 320, 80, 1 * second
 
 
-def build(tau_gaba):
+def build(decay):
     cells = NeuronGroup(EXC + INH, EQUATIONS, "euler", threshold="v > -50*mV", reset="v = -65*mV", refractory=2 * ms)
     exc, inh = cells[:EXC], cells[EXC:]
-    cells.v, cells.tau_gaba = "-65*mV + rand() * 15*mV", tau_gaba
+    cells.v, cells.tau_gaba = "-65*mV + rand() * 15*mV", decay
     exc.drive, exc.tau_m, inh.drive, inh.tau_m = "(30 + 2 * randn()) * mV", 20 * ms, 10 * mV, 8 * ms
     excitation = Synapses(exc, inh, on_pre="g_e += 0.04", delay=1 * ms)
     inhibition = Synapses(inh, cells, on_pre="g_i += 0.1", delay=1 * ms)
@@ -46,8 +46,8 @@ def build(tau_gaba):
     return Network(cells, excitation, inhibition, spikes), cells, spikes
 
 
-def experiment(tau_gaba):
-    network, _, spikes = build(tau_gaba)
+def experiment(decay):
+    network, _, spikes = build(decay)
     network.run(DURATION)
     return spikes
 
@@ -87,23 +87,23 @@ def by_hand(loop, decays, cores):
         return np.concatenate(pool.map(loop, np.array_split(decays, cores)))
 
 
-def swept(subject, decays, cores, **more):
+def swept(subject, name, decays, cores, **more):
     import gabalab
 
-    return gabalab.sweep(subject, grid={"tau_gaba": decays * ms}, measures="rate", jobs=cores, **more)["rate"].values[0]
+    return gabalab.sweep(subject, grid={name: decays * ms}, measures="rate", jobs=cores, **more)["rate"].values[0]
 
 
 def swept_network(decays, cores):
-    from brian2 import prefs
+    import gabalab.device  # noqa: F401
 
-    prefs.codegen.target = "numpy"  # for the wiring; Cython would compile for longer than the sweep takes
+    set_device("gabalab")
     seed(0)
-    return swept(build(5 * ms)[0], decays, cores, duration=DURATION)
+    return swept(build(5 * ms)[0], "tau_gaba", decays, cores, duration=DURATION)
 
 
 CONTENDERS = {
     "standalone, rebuilding": lambda *study: by_hand(rebuilding, *study),
-    "sweep of a function": lambda *study: swept(experiment, *study),
+    "sweep of a function": lambda *study: swept(experiment, "decay", *study),
     "standalone, with run_args": lambda *study: by_hand(with_run_args, *study),
     "sweep of a network": swept_network,
 }

@@ -32,6 +32,7 @@ INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getuser
 BOOKKEEPING = {"__builtins__", "__cached__", "__dict__", "__doc__", "__file__", "__loader__", "__path__", "__spec__"}
 BOOKKEEPING |= {"__dataclass_fields__", "__firstlineno__", "__slotnames__", "__weakref__", "__warningregistry__"}
 WORD = re.compile(r"[A-Za-z_]\w*")
+CACHED = type(cache(len))
 ALWAYS_BRIANS = {"i", "t"}  # in equations, whatever a namespace holds
 MOST_TEXT = 2**20  # bytes of a file that may hold equations
 
@@ -99,11 +100,15 @@ class OwnFunction:
         """With the code itself, since a worker may lack the user's modules, or hold older ones."""
         import cloudpickle
 
+        own = self._modules
+
         class Pickler(cloudpickle.Pickler):
             def persistent_id(self, item: object) -> str | None:
                 return _singletons().get(id(item))
 
             def reducer_override(self, item: Any) -> Any:
+                if isinstance(item, CACHED) and sys.modules.get(item.__module__) in own:
+                    return cache, (item.__wrapped__,)  # it would be sought by its name
                 return _remade(item) or super().reducer_override(item)
 
         content = io.BytesIO()
@@ -269,9 +274,9 @@ WRAPPERS = {
 
 @cache
 def _singletons() -> dict[int, str]:
-    """What must never be copied for a worker: Brian2's clock, preferences and units, and the random numbers."""
-    units = [name for name, item in vars(brian2).items() if isinstance(item, brian2.Unit)]
-    names = ("defaultclock", "device", "magic_network", "prefs", *sorted(units))
+    """What a worker needs its own of: Brian2's clock, preferences, units and functions, and the random numbers."""
+    fixed = [name for name, item in vars(brian2).items() if isinstance(item, brian2.Unit | FunctionType)]
+    names = ("defaultclock", "device", "magic_network", "prefs", *sorted(fixed))
     found = {id(getattr(brian2, name)): f"brian2:{name}" for name in names}
     for module in (np.random, importlib.import_module("random")):
         bound = {name: item for name, item in vars(module).items() if hasattr(item, "__self__")}
@@ -279,7 +284,7 @@ def _singletons() -> dict[int, str]:
     return found
 
 
-def _remade(item: object) -> tuple[Callable, tuple] | None:
+def _remade(item: Any) -> tuple[Callable, tuple] | None:
     """How to make one of Brian2's functions again, if its own state is code that it generated."""
     if type(item) is TimedArray:
         return TimedArray, (Quantity(item.values, dim=item.dim), item.dt * brian2.second)

@@ -14,6 +14,7 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import IO, Any
 
 from gabalab.errors import GabalabError, SetupError
@@ -42,10 +43,11 @@ class Crash(GabalabError):
 
 
 def call(function: Callable[..., Any], *arguments: object) -> Any:
-    """`function(*arguments)`, in the present folder. It must be a module-level function of this package."""
+    """`function(*arguments)`, in the present folder and environment. It must be a module-level function."""
+    request = Path.cwd(), os.environ | ENVIRONMENT, sys.path, pickle.dumps((function, arguments))
     worker = _borrow()
     try:
-        succeeded, result = worker.ask((os.getcwd(), sys.path, pickle.dumps((function, arguments))))  # noqa: PTH109
+        succeeded, result = worker.ask(request)
     except BaseException:
         worker.close()
         raise
@@ -134,7 +136,9 @@ def serve(requests: IO[bytes], replies: IO[bytes]) -> None:
     while True:
         pickle.dump(reply, replies)
         replies.flush()
-        folder, sys.path[:], content = waiting.get()
+        folder, environment, sys.path[:], content = waiting.get()
+        os.environ.clear()
+        os.environ.update(environment)
         try:
             os.chdir(folder)
             function, arguments = pickle.loads(content)

@@ -83,6 +83,38 @@ def test_an_own_measure_gets_its_point_and_students_interval(run):
     assert_allclose(found.sel(tau_gaba=4), [8, *stats.t.interval(0.95, 5, values.mean(), stats.sem(values))])
 
 
+def test_a_change_from_the_control_is_paired_by_image_however_the_study_is_cut(run, tmp_path, monkeypatch):
+    def counts(shown):
+        return shown.spikes["out"].per_cell()[:, : 2 if shown.settings["tau_gaba"] < 5 * ms else 3]
+
+    def first(shown):
+        return counts(shown)[:, 0]
+
+    study = {
+        "measures": ["e_rate", "frequency", "spectrum", "gamma_power", counts, first],
+        "control": {"tau_gaba": 4 * ms},
+    }
+    run(grid={"tau_gaba": [4, 6] * ms}, **study, out=tmp_path)
+    assert len(list(tmp_path.glob("figure-*.png"))) == 4
+    study["grid"] = {"tau_gaba": [4, 6, 9] * ms}
+    assert run(**study, out=tmp_path, dry_run=True).points_left == 1
+    monkeypatch.setattr("gabalab.protocols.report.write_report", lambda results, folder: None)
+    results = run(**study, out=tmp_path)
+    monkeypatch.setitem(replay.PIECE_STEPS, "batch", 6000)  # three images a piece
+    xr.testing.assert_allclose(run(**study), results, atol=1e-9)
+
+    results, found = results.squeeze(), estimates(results)
+    control, _, other = results.first_by_image.values
+    assert_allclose(control, np.rint(control), atol=1e-9)
+    assert_allclose(results.first_change[2, 1:], stats.ttest_rel(other, control).confidence_interval())
+    assert_allclose(found.e_rate_change, found.e_rate - found.e_rate[0], atol=1e-9)
+    assert_allclose(results.counts_change.sel(counts_index=0), results.first_change)
+    assert_array_equal(found.counts.isnull().sum("counts_index"), [1, 0, 0])
+    assert_allclose(
+        found.gamma_power, 5 * found.spectrum.sel(spectrum_frequency=slice(30, 95)).sum("spectrum_frequency")
+    )
+
+
 def test_values_need_no_compilation_and_pieces_do_not_matter(run, monkeypatch):
     study = {"sample": {"V_th": Span(-55 * mV, -45 * mV), "rate": Span("10 Hz", "99 Hz", log=True)}, "samples": 6}
     run()

@@ -4,7 +4,7 @@ import os
 import signal
 import sys
 import threading
-from functools import partial
+from functools import cache, partial
 
 import brian2
 import numpy as np
@@ -259,6 +259,28 @@ def test_arrays_and_own_measures_reach_the_report_and_a_figure(tmp_path):
     with pytest.raises(InputError, match="Unknown measure"):  # it was pooled over both seeds
         sweep_figure(results.isel(seed=[0]), "tau", by="kind", measures="cells.rate_change")
     assert main(["export", str(tmp_path), "--out", str(tmp_path / "trials.nix")]) == 1
+
+
+def test_a_silent_network_has_a_report(tmp_path):
+    @cache
+    def weak():
+        return 0.5
+
+    def silent(tau, plastic):
+        drive, group = weak(), cells(5)  # noqa: F841
+        spikes = SpikeMonitor(group)
+        run(100 * ms)
+        return {"cells": spikes, "times": spikes.t}
+
+    study = {"sample": {"tau": Span(1 * ms, 2 * ms)}, "samples": 2, "grid": {"plastic": [False, True]}}
+    results = swept(
+        silent, **study, measures=["rate", "frequency", "synchrony", "participation", "spectrum"], out=tmp_path
+    )
+    assert (results.status == "ok").all()
+    assert (results.rate == 0).all()
+    assert results[["frequency", "synchrony", "participation"]].to_dataarray().isnull().all()
+    assert "the cells are silent" in (tmp_path / "report.html").read_text()
+    xr.testing.assert_identical(results, load_results(tmp_path))
 
 
 def test_a_dry_run_counts_and_shows_a_fault(tmp_path):

@@ -1,6 +1,6 @@
 """Show the same images to one network at many points, in one run of the simulator."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
@@ -29,8 +29,9 @@ from gabalab.protocols.sweeps.settings import LIVE, SETTINGS, column, default, u
 from gabalab.spikes import Spikes
 from gabalab.storage import digest
 
-__all__ = ["Bench", "layouts"]
+__all__ = ["ARRAY", "Bench", "layouts", "widened"]
 
+ARRAY = "array-"  # before the place of a measure that has a row for each trial
 USUAL_CELLS = 2000  # that PIECE_STEPS allows for
 TAMPERING = (*NEUTRAL, "add_exc", "add_inh", "jitter", "volley_jitter")
 
@@ -81,25 +82,36 @@ class Bench:
         """For points of one layout: their "status", its "cause", "totals" (points, measures, 2, images) and "tally".
 
         The totals are each image's part in the numerator and the denominator of a mean. The tally of each point's
-        cycles is empty if no measure counts them.
+        cycles is empty if no measure counts them. A measure that is an array has totals of its own, under `ARRAY`, with
+        its length in place of the measures.
         """
         count = len(columns["seed"])
         totals = np.zeros((count, len(self.measures), 2, len(self.images)))
         tallies = np.zeros((count, TALLY if self.counts_cycles else 0))
+        arrays: dict[str, NDArray] = {}
+
+        def keep(place: int, points: slice, found: NDArray) -> None:
+            if found.ndim == 3:
+                totals[points, place] = found
+            else:
+                name, length = f"{ARRAY}{place}", found.shape[-1]
+                arrays[name] = widened(arrays.get(name, totals[:, :0]), length)
+                arrays[name][points, :length] = np.moveaxis(found, -1, 1)
+
         try:
             shown, causes = self.show(columns)
         except (SetupError, UnsupportedError):  # these would fail every point
             raise
         except (GabalabError, MemoryError) as error:
             if count > 1:
-                return stack(self.measure(rows(columns, slice(k, k + 1))) for k in range(count))
+                return _stacked([self.measure(rows(columns, slice(k, k + 1))) for k in range(count)])
             failure = {"status": np.array([FAILED], np.int8), "cause": np.array([cause_of(error)])}
             return {"totals": totals, "tally": tallies, **failure}
         status = np.array([DIVERGED if cause else OK for cause in causes], np.int8)
         for place, measure in enumerate(self.measures):
             if measure.own is None:
                 with np.errstate(all="ignore"):  # in the points that diverged
-                    totals[:, place] = self._by_image(measure.totals(shown))
+                    keep(place, slice(None), self._by_image(measure.totals(shown)))
         if self.counts_cycles:
             tallies = tally(shown.cycles).reshape(count, -1, TALLY).sum(axis=1)
         own = [(place, measure) for place, measure in enumerate(self.measures) if measure.own]
@@ -107,12 +119,12 @@ class Bench:
             alone = self._point(shown, columns, point)
             for place, measure in own:
                 try:
-                    totals[point, place] = self._by_image(measure.totals(alone))[0]
+                    keep(place, slice(point, point + 1), self._by_image(measure.totals(alone)))
                 except Exception as error:  # the user's function may raise anything
                     status[point], causes[point] = FAILED, cause_of(error, f"{measure.name}: ")
                     break
         totals[status != OK] = tallies[status != OK] = 0
-        return {"totals": totals, "tally": tallies, "status": status, "cause": np.array(causes)}
+        return {"totals": totals, "tally": tallies, "status": status, "cause": np.array(causes), **arrays}
 
     def show(self, columns: Columns, further: Mapping[str, Trace] | None = None) -> tuple[Shown, list[str]]:
         """The trials of points of one layout, point after point, and for each point what diverged."""
@@ -212,7 +224,7 @@ class Bench:
         return Spikes.concatenate(moved)
 
     def _by_image(self, totals: NDArray) -> NDArray:
-        return totals.reshape(2, -1, len(self.images), self.encodings).sum(axis=3).swapaxes(0, 1)
+        return totals.reshape(2, -1, len(self.images), self.encodings, *totals.shape[2:]).sum(axis=3).swapaxes(0, 1)
 
     def _point(self, shown: Shown, columns: Columns, point: int) -> Shown:
         each = len(self.images) * self.encodings
@@ -229,6 +241,24 @@ class Bench:
             {**_defaults(self.network), **given},
             replayed=None if shown.replayed is None else shown.replayed[trials],
         )
+
+
+def widened(totals: NDArray, length: int) -> NDArray:
+    """With zeros, so that the second axis has at least this length."""
+    if totals.shape[1] >= length:
+        return totals
+    return np.pad(totals, [(0, 0), (0, length - totals.shape[1])] + [(0, 0)] * (totals.ndim - 2))
+
+
+def _stacked(parts: Sequence[Measures]) -> Measures:
+    """Of single points, some of which may lack an array or have a shorter one."""
+    lengths = {name: 0 for part in parts for name in part if name.startswith(ARRAY)}
+    for part in parts:
+        lengths |= {name: max(length, part[name].shape[1]) for name, length in lengths.items() if name in part}
+    return stack(
+        {**part, **{name: widened(part.get(name, part["totals"][:, :0]), n) for name, n in lengths.items()}}
+        for part in parts
+    )
 
 
 @lru_cache(KEPT)

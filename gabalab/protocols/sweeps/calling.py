@@ -74,7 +74,7 @@ def call_once(content: bytes, arguments: Mapping[str, Any], seed: int) -> Findin
         return Findings.fault(DIVERGED, device.diverged)
     try:
         populations, traces, values = _read(returned, device.spans)
-    except InputError as error:
+    except Exception as error:  # a function may return anything
         return Findings.fault(FAILED, cause_of(error))
     # A measure that does not suit the function would fail every point, so it stops the study.
     call.measuring.check(list(populations))
@@ -84,7 +84,7 @@ def call_once(content: bytes, arguments: Mapping[str, Any], seed: int) -> Findin
         if not (populations or values or call.measuring.asked):
             raise InputError("The function returned no number and no SpikeMonitor, so there is nothing to measure.")
         return call.measuring.findings(populations, traces, [arguments], values)
-    except (InputError, MemoryError) as error:
+    except Exception as error:  # one odd point must not end the study
         return Findings.fault(FAILED, cause_of(error))
 
 

@@ -49,7 +49,7 @@ def estimate(points: Points, groups: Sequence[Group], cores: int) -> xr.Dataset:
     kernels = len({(group.first, group.subject.kernel(group.layout)) for group in groups})
     work = np.array([group.trials * group.subject.work(group.layout) for group in groups])
     pilots, random = min(PILOTS, sum(group.pieces for group in groups)), np.random.default_rng(0)
-    simulating, compiling, fault, numbers = [], {}, "", 0
+    simulating, compiling, fault, numbers = [], dict[object, float](), "", 0
     for share in (np.arange(pilots) + 0.5) / max(pilots, 1):
         group = groups[np.searchsorted(work.cumsum(), share * work.sum())]
         block, members = group.subject.blocks(group.layout)[0], random.choice(group.members, group.together, False)

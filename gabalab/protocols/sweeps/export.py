@@ -19,7 +19,7 @@ from gabalab.protocols.results import load_results, settings_of
 from gabalab.protocols.subsets import restored, without_pooled
 from gabalab.protocols.sweeps.figures import parameters
 from gabalab.protocols.sweeps.labels import array_dimensions, labelled, networks_of
-from gabalab.protocols.sweeps.layout import CHANGE
+from gabalab.protocols.sweeps.layout import CHANGE, OVER_SEEDS
 from gabalab.protocols.sweeps.report import as_csv
 from gabalab.protocols.sweeps.view import View
 from gabalab.storage import OVERWRITE, atomic, new_file, user_path
@@ -193,7 +193,8 @@ def _write(view: View, figure: Figure, out: Sequence[Path], overwrite: bool) -> 
     for path in out:
         if path.suffix.lower() not in FORMATS:
             raise InputError(f"A figure's file must end in one of {', '.join(FORMATS)}, and {path.name} does not.")
-    texts = {".csv": as_csv(view.results, view.measures), ".txt": view.caption() + "\n"}
+    drawn = [name + end for name in view.measures for end in ("", OVER_SEEDS) if name + end in view.results]
+    texts = {".csv": as_csv(view.results, drawn), ".txt": view.caption() + "\n"}
     beside = {path.with_suffix(suffix): content for path in out[:1] for suffix, content in texts.items()}
     paths = dict.fromkeys([*out, *beside])
     for path in paths:

@@ -43,7 +43,7 @@ def assemble(design: Design, networks: Sequence[str], findings: Findings, keys: 
         variables[name] = Variable((*dims, *own), numbers, values.units, values.description)
         coordinates |= {axis.name: _coordinate(axis) for axis in values.axes}
 
-    pooled = {}
+    pooled: dict[str, Variable] = {}
     for name, values in findings.measures.items():
         if values.behind or not networks:
             over = "image" if networks else "seed"

@@ -16,6 +16,7 @@ from gabalab.analysis.synchrony import synchrony
 from gabalab.errors import InputError, unknown
 from gabalab.models.readout import checks, credit, voltage_evidence
 from gabalab.own_code import OwnFunction
+from gabalab.protocols.sweeps.populations import Population, Populations
 from gabalab.spikes import Spikes
 from gabalab.units import unit_name, usual_unit
 
@@ -89,7 +90,7 @@ class Measure:
         return self.own is None and self.name in (*OF_CYCLES, *RHYTHMIC_SHARE)
 
     def totals(self, shown: Shown) -> NDArray[np.float64]:
-        """Each trial's part in the numerator and in the denominator of the mean, shape (2, trials)."""
+        """Each trial's part in the numerator and in the denominator of the mean; (2, trials), or (2, trials, n)."""
         found = BUILT_IN[self.name][1](shown) if self.own is None else self._checked(self.own(shown), len(shown.labels))
         if isinstance(found, tuple):
             return np.array(found, float)
@@ -99,8 +100,10 @@ class Measure:
     def _checked(self, found: Any, trials: int) -> NDArray[np.float64]:
         if not isinstance(found, np.ndarray):
             found = Quantity(found)
-        if found.shape != (trials,) or found.dtype.kind not in "biuf":
-            raise InputError(f"it must return one number for each of the {trials} trials, not shape {found.shape}.")
+        if found.shape[:1] != (trials,) or found.ndim > 2 or found.dtype.kind not in "biuf":
+            raise InputError(
+                f"it must return a number or a row for each of the {trials} trials, not shape {found.shape}."
+            )
         if unit_name(found) != self.units:
             got, declared = (unit or "no unit" for unit in (unit_name(found), self.units))
             raise InputError(f"it returns {got}, but has {declared}. Give its unit in register_measure.")
@@ -111,6 +114,10 @@ class Measure:
 
 def _rate(shown: Shown, group: str) -> NDArray:
     return shown.spikes[group].totals / (shown.spikes[group].size * float(shown.duration))
+
+
+def _of_e_cells(shown: Shown, measure: str) -> NDArray:
+    return Populations({"exc": Population(shown.spikes["exc"], float(shown.dt), ())}).measure(measure).numbers
 
 
 def _participation(shown: Shown, group: str) -> tuple[NDArray, NDArray]:
@@ -169,6 +176,10 @@ BUILT_IN = {
         _entry("frequency", "Hz", "cycles a second, in the trials that have a rhythm", lambda s: s.cycles.frequency),
         _entry("e_participation", "share", "share of E cells that fire in a cycle", lambda s: _participation(s, "exc")),
         _entry("i_participation", "share", "share of I cells that fire in a cycle", lambda s: _participation(s, "inh")),
+        _entry("spectrum", "Hz^2/Hz", "power density of the E cells' mean rate", lambda s: _of_e_cells(s, "spectrum")),
+        _entry(
+            "gamma_power", "Hz^2", "of the E cells' rate, from 30 to 100 Hz", lambda s: _of_e_cells(s, "gamma_power")
+        ),
         _entry("synchrony", "", "of the E cells, from 0 to 1", lambda s: synchrony(s.spikes["exc"], s.dt)),
     )
 }
@@ -179,7 +190,8 @@ registered: dict[str, Callable] = {}
 def register_measure(unit: Quantity | float = 1.0) -> Callable[[Function], Function]:
     """A decorator. It gives a measure its unit, and lets a study file name it.
 
-    The function takes `Shown`, and returns one value for each trial; NaN for a trial that has none.
+    The function takes `Shown`, and returns a value or a row of values for each trial; NaN for a trial that has none.
+    For a Brian2 network or a function it takes `Monitored`, and the unit is that of what it returns.
     """
     if not isinstance(unit, Quantity | float | int):
         raise InputError("Write @register_measure() or, with a unit, @register_measure(Hz).")

@@ -61,7 +61,8 @@ def plan_network(
     check_names(points, [name for name, _ in measuring.asked])
     start = round(network.t_ / circuit.dt)
     fingerprint = digest(_content(circuit, sources), start, measuring, study.backend, study.precision)
-    subject = _Compiled(simulator, study.backend, start, sources, measuring, fingerprint)
+    defaults = {name: _default(circuit, name, request) for name in request.given}
+    subject = _Compiled(simulator, study.backend, start, sources, measuring, defaults, fingerprint)
     about = {"kind": "network", "hash": fingerprint, "populations": {name: len(s.cells) for name, s in sources.items()}}
     return Plan(study, points, [subject], {"subject": about}, measuring.code_hashes)
 
@@ -147,6 +148,14 @@ def _unit(circuit: Circuit, name: str) -> Quantity:
     return usual_unit(Quantity(1.0, dim=fields[0].dim))
 
 
+def _default(circuit: Circuit, name: str, request: Request) -> float | None:
+    _, dot, bare = name.rpartition(".")
+    if name == "duration" or (dot and bare in request.given):  # "exc.tau" at its own value still overrules a bare "tau"
+        return None
+    values = np.unique(np.concatenate([circuit.fields[key].default for key in circuit.named(name)]))
+    return rounded(values / float(_unit(circuit, name)))[0] if len(values) == 1 else None
+
+
 def _plain(circuit: Circuit) -> Circuit:
     """Without Brian2's objects."""
     fields = {key: replace(field, variable=None) for key, field in circuit.fields.items()}
@@ -191,6 +200,7 @@ class _Compiled(Subject):
     start: int
     sources: Mapping[str, _Source]
     measuring: Measuring
+    defaults: Mapping[str, float | None]
     key: str
 
     @property
@@ -198,7 +208,7 @@ class _Compiled(Subject):
         return self.key
 
     def __reduce__(self) -> tuple:
-        rest = self.backend, self.start, self.sources, self.measuring, self.key
+        rest = self.backend, self.start, self.sources, self.measuring, self.defaults, self.key
         return _on_worker, (self._parcel, self.simulator.dtype.name, *rest)
 
     @cached_property
@@ -206,11 +216,7 @@ class _Compiled(Subject):
         return Parcel(pickle.dumps(_plain(self.simulator.circuit)))
 
     def default(self, name: str) -> float | None:
-        circuit = self.simulator.circuit
-        if name == "duration" or "." in name:  # "exc.tau" at its own value still overrules a bare "tau"
-            return None
-        values = np.unique(np.concatenate([circuit.fields[key].default for key in circuit.named(name)]))
-        return rounded(values / float(_unit(circuit, name)))[0] if len(values) == 1 else None
+        return self.defaults[name]
 
     def layouts(self, columns: Columns) -> NDArray[np.float64]:
         return np.rint(columns["duration"] * float(ms) / self.simulator.circuit.dt)[:, None]

@@ -21,7 +21,7 @@ from gabalab.protocols.sweeps.design import rounded
 from gabalab.protocols.sweeps.findings import Axis, Values
 from gabalab.spikes import Spikes
 
-__all__ = ["Population", "Populations", "check_kind", "parsed", "usual_measures"]
+__all__ = ["Population", "Populations", "check_kind", "parsed", "spectrum_axis", "usual_measures"]
 
 BANDS = {"theta_power": (4, 12), "beta_power": (12, 30), "gamma_power": (30, 100)}  # Hz
 OWN_BAND = re.compile(r"power_(\d+)_(\d+)")
@@ -92,6 +92,19 @@ def parsed(measure: str, populations: Sequence[str]) -> tuple[tuple[str, ...], s
     return tuple(named), kind
 
 
+def spectrum_axis(seconds: float) -> Axis:
+    """The frequencies in the spectrum of a run of this length."""
+    frequencies = rounded(np.fft.rfftfreq(_segments(seconds).length, BIN))
+    return Axis("spectrum_frequency", frequencies[frequencies <= HIGHEST], "Hz", "frequency")
+
+
+def _segments(seconds: float) -> Segments:
+    bins = int(seconds / BIN + 1e-6)
+    if bins < 2:
+        raise InputError(f"A spectrum needs at least {2 * BIN / float(ms):g} ms.")
+    return Segments.within(np.array([0, bins]), bins)
+
+
 def usual_measures(populations: Sequence[str], together: bool, taken: Sequence[str]) -> list[str]:
     """If none are asked for. Populations that were recorded `together` are measured as a whole."""
     kinds = ("rate", "frequency", "synchrony")
@@ -154,9 +167,10 @@ class Populations:
             )
         frequencies, power = self._spectrum(cells)
         if kind == "spectrum":
-            kept = frequencies <= HIGHEST
-            axis = Axis("spectrum_frequency", frequencies[kept], "Hz", "frequency")
-            return Values(power[:, kept], "Hz^2/Hz", f"power density of the mean rate of {of}", axes=(axis,))
+            axis = spectrum_axis(one.seconds)
+            return Values(
+                power[:, : len(axis.values)], "Hz^2/Hz", f"power density of the mean rate of {of}", axes=(axis,)
+            )
         low, high = _band(kind)
         inside = (frequencies >= low) & (frequencies < high)
         summed = power[:, inside].sum(axis=1) * frequencies[1] if inside.any() else np.full(len(power), np.nan)
@@ -228,11 +242,9 @@ class Populations:
     def _spectrum(self, names: tuple[str, ...]) -> tuple[NDArray, NDArray]:
         """Frequencies, and each run's spectrum of the mean rate, as `analyse` takes it."""
         one = self._pooled(names)
-        bins = int(one.seconds / BIN + 1e-6)
-        if bins < 2:
-            raise InputError(f"A spectrum needs at least {2 * BIN / float(ms):g} ms.")
+        segments = _segments(one.seconds)
         # A step is shared between the bins that it spans. Whole steps would give bins of unequal width, and so a tone.
-        edges, segments = np.arange(bins + 1) * BIN / one.dt, Segments.within(np.array([0, bins]), bins)
+        edges = np.arange(segments.starts[-1] + segments.length + 1) * BIN / one.dt
         so_far = np.pad(one.spikes.counts.cumsum(axis=1), ((0, 0), (1, 0)))
         rates = [np.diff(np.interp(edges, np.arange(len(run)), run)) / (one.spikes.size * BIN) for run in so_far]
         return rounded(np.fft.rfftfreq(segments.length, BIN)), np.array([segments.power(rate) for rate in rates])

@@ -29,7 +29,7 @@ def tidy(results: xr.Dataset, measures: Sequence[str] = ()) -> pd.DataFrame:
     """A row for each point, and for each place in any array among the `measures`. A column's name ends in its unit."""
     measures = measures or _numbers(results, "", CHANGE)
     arrays = list(dict.fromkeys(dim for name in measures for dim in array_dimensions(results, name)))
-    sizes = {**results["status"].sizes, **{dim: results.sizes[dim] for dim in arrays}}
+    sizes = {dim: results.sizes[dim] for dim in (*results["status"].dims, *arrays)}
 
     def flat(variable: xr.Variable) -> np.ndarray:
         return variable.set_dims(sizes).values.ravel()
@@ -125,7 +125,8 @@ def _views(results: xr.Dataset) -> Iterator[View]:
     dimensions = settings["dimensions"]
     varied = [dim for dim in dimensions if dim not in ("seed", "sample") and results.sizes[dim] > 1]
     if measures := _numbers(results, "")[:MOST_PANELS]:
-        for network in (networks[:MOST_FIGURES] or [None]) if len(varied) > 1 else ():
+        mapped: Sequence[str | None] = networks[:MOST_FIGURES] if networks else (None,)
+        for network in mapped if len(varied) > 1 else ():
             yield View(results, measures, varied[0], up=varied[1], networks=[network])
     for shown in filter(None, (measures, _numbers(results, CHANGE)[:MOST_PANELS])):
         for along in [*varied[:1], *varied[2:MOST_FIGURES]]:

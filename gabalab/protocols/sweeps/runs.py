@@ -129,6 +129,8 @@ def values_of(name: str, found: Any, description: str) -> Values:
 
 def _labelled_axis(coordinate: xr.DataArray) -> Axis:
     values = coordinate.values if coordinate.dtype.kind in "iuf" else coordinate.values.astype(str)
+    if coordinate.name == "statistic":
+        raise InputError("The dimension statistic holds intervals. Give yours another name.")
     if len(np.unique(values)) < len(values):
         raise InputError(f"The coordinate {coordinate.name} has a value twice.")
     return Axis(str(coordinate.name), values, str(coordinate.attrs.get("units", "")), "your own coordinate")

@@ -21,12 +21,13 @@ from gabalab.protocols.replay import presentation_steps
 from gabalab.protocols.results import describe
 from gabalab.protocols.runner import Measures
 from gabalab.protocols.study import Study
-from gabalab.protocols.sweeps.bench import Bench, layouts
+from gabalab.protocols.sweeps.bench import ARRAY, Bench, layouts, widened
 from gabalab.protocols.sweeps.design import Columns, Parameters, Request, Span, design, in_unit, rounded
 from gabalab.protocols.sweeps.findings import OK, Axis, Findings, Values, statistic_axis
 from gabalab.protocols.sweeps.layout import check_names
-from gabalab.protocols.sweeps.measures import SPIKING, Chosen, choose_measures
-from gabalab.protocols.sweeps.settings import SETTINGS, default, single_suits, unit_of
+from gabalab.protocols.sweeps.measures import SPIKING, Chosen, Measure, choose_measures
+from gabalab.protocols.sweeps.populations import spectrum_axis
+from gabalab.protocols.sweeps.settings import SETTINGS, column, default, single_suits, unit_of
 from gabalab.protocols.sweeps.subject import Plan, Subject
 from gabalab.units import checked, steps_in, whole
 
@@ -163,35 +164,43 @@ class _Trained(Subject):
     def run(self, columns: Columns) -> Measures:
         """The sums over images that give each mean and its interval, however a point is cut into blocks."""
         found = dict(self.bench.measure(columns))
-        totals = found["totals"] if self.by_image else found.pop("totals")
-        above, below = totals[:, :, 0], totals[:, :, 1]
-        sums = np.stack([below > 0, above, below, above**2, above * below, below**2], axis=2).sum(axis=3)
-        return found | {"sums": sums}
+        for name in [name for name in found if name == "totals" or name.startswith(ARRAY)]:
+            totals = found[name] if self.by_image else found.pop(name)
+            above, below = totals[:, :, 0], totals[:, :, 1]
+            parts = [below > 0, above, below, above**2, above * below, below**2]
+            found[f"sums of {name}"] = np.stack(parts, axis=2).sum(axis=3)
+        return found | {"duration": column("duration", columns, self.bench.network)}
 
     def findings(self, blocks: Sequence[Measures]) -> Findings:
         status, cause = blocks[0]["status"].copy(), blocks[0]["cause"].astype(object)
         for block in blocks[1:]:
             first_fault = (block["status"] != OK) & (status == OK)
             status[first_fault], cause[first_fault] = block["status"][first_fault], block["cause"][first_fault].tolist()
-        sums, tallies = (np.sum([block[name] for block in blocks], axis=0) for name in ("sums", "tally"))
-        values = _estimates(sums)
-        if "totals" in blocks[0]:
-            values = np.concatenate([values, _by_image(np.concatenate([b["totals"] for b in blocks], axis=-1))], axis=2)
-        values[status != OK] = np.nan
+        values = self._values(blocks, "totals", status)
+        tallies = np.sum([block["tally"] for block in blocks], axis=0)
         reasons = self._screen(values, tallies) if self.bench.counts_cycles else None
         self._withhold_saturated(values, cause)
 
         measures = {}
         for place, measure in enumerate(self.bench.measures):
-            estimates, each = values[:, place, :3], values[:, place, 3:]
-            estimates = estimates.clip(0, 1) if measure.share else estimates
-            axes = (statistic_axis("images"),)
-            measures[measure.name] = Values(estimates, measure.units, measure.description, measure.share, axes)
-            if each.size:
-                image = Axis("image", np.arange(each.shape[1]), "", "place among the study's images")
-                about = f"each image's part in {measure.name}; their mean is its estimate"
-                measures[f"{measure.name}_by_image"] = Values(each, measure.units, about, False, (image,), measure.name)
+            if all(f"sums of {ARRAY}{place}" in block for block in blocks):
+                array = self._values(blocks, f"{ARRAY}{place}", status)
+                index = Axis(f"{measure.name}_index", np.arange(array.shape[1]))
+                axis = index if measure.own else spectrum_axis(blocks[0]["duration"][0] * float(ms))
+                measures |= _described(measure, array, axis)
+            else:
+                measures |= _described(measure, values[:, place])
         return Findings(status, cause, measures, reasons)
+
+    def _values(self, blocks: Sequence[Measures], name: str, status: NDArray) -> NDArray[np.float64]:
+        """Along the last axis: the estimate, the ends of its interval, and with `by_image` a value for each image."""
+        length = max(block[f"sums of {name}"].shape[1] for block in blocks)
+        values = _estimates(np.sum([widened(block[f"sums of {name}"], length) for block in blocks], axis=0))
+        if name in blocks[0]:
+            totals = np.concatenate([widened(block[name], length) for block in blocks], axis=-1)
+            values = np.concatenate([values, _by_image(totals)], axis=2)
+        values[status != OK] = np.nan
+        return values
 
     def _screen(self, values: NDArray, tallies: NDArray) -> NDArray:
         """Blank what needs a rhythm wherever there is none, and return each point's reason."""
@@ -211,6 +220,19 @@ class _Trained(Subject):
             saturated = np.flatnonzero(values[:, names.index("saturated"), 0] > MOST_SATURATED)
             values[np.ix_(saturated, spiking)] = np.nan
             cause[saturated] = f"{WITHHELD} Lower gain_out."
+
+
+def _described(measure: Measure, values: NDArray, *axes: Axis) -> dict[str, Values]:
+    name, estimates, each = measure.name, values[..., :3], values[..., 3:]
+    estimates = estimates.clip(0, 1) if measure.share else estimates
+    found = {
+        name: Values(estimates, measure.units, measure.description, measure.share, (*axes, statistic_axis("images")))
+    }
+    if each.shape[-1]:
+        image = Axis("image", np.arange(each.shape[-1]), "", "place among the study's images")
+        about = f"each image's part in {name}; their mean is its estimate"
+        found[f"{name}_by_image"] = Values(each, measure.units, about, False, (*axes, image), name)
+    return found
 
 
 def _estimates(sums: NDArray) -> NDArray[np.float64]:
