@@ -37,7 +37,8 @@ from gabalab.backends.live.queues import Flights
 from gabalab.backends.live.reuse import Snapshot
 from gabalab.backends.live.session import Noise, Run, Session
 from gabalab.backends.live.wiring import wire, wiring_circuit
-from gabalab.backends.reading.reader import check_methods, clock_numbers, generated, read_in_place
+from gabalab.backends.reading.blocks import generated
+from gabalab.backends.reading.reader import check_methods, clock_numbers, read_in_place
 from gabalab.errors import GabalabError, UnsupportedError
 
 __all__ = ["GabalabDevice", "gabalab_device"]

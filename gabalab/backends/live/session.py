@@ -21,7 +21,8 @@ from gabalab.backends.engine.program import Pause
 from gabalab.backends.engine.routes import Delays
 from gabalab.backends.live.chunk import Chunk, bytes_a_round
 from gabalab.backends.live.monitors import Filling
-from gabalab.backends.reading.reader import clock_numbers, generated
+from gabalab.backends.reading.blocks import generated
+from gabalab.backends.reading.reader import clock_numbers
 from gabalab.errors import InputError
 
 __all__ = ["Buffers", "Noise", "Run", "Session"]

@@ -27,7 +27,7 @@ from brian2 import (
 )
 
 from gabalab.backends.brian import redirect_devices
-from gabalab.backends.reading.reader import population_name
+from gabalab.backends.reading.blocks import population_name
 from gabalab.device import GabalabDevice
 from gabalab.errors import InputError
 from gabalab.own_code import is_installed

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from gabalab.backends import Outcome, Recording, Simulator, Trials, compile_circuit, prepare
 from gabalab.backends.circuit import Circuit
-from gabalab.backends.reading.reader import population_name
+from gabalab.backends.reading.blocks import population_name
 from gabalab.errors import GabalabError, InputError, SetupError, UnsupportedError, unknown
 from gabalab.own_code import OwnFunction
 from gabalab.protocols.cluster import Parcel
