@@ -171,6 +171,29 @@ def delays_and_plasticity():
 
 
 @scene
+def long_rows_of_synapses():
+    group, *monitors = cells("total : 1\nhits : integer", "0.01 * total", size=41)
+    model = "w : 1\nda/dt = -a / ms : 1 (event-driven)\ntotal_post = w * v_pre / N_incoming : 1 (summed)"
+    rules = {"on_pre": "v -= 0.002 * a; hits += 1; a += 1", "on_post": "w += 0.1 * a"}
+    nearly_all = joined(group, group, model, "i != j", **rules)
+    scattered = joined(group, group, "da/dt = -a / ms : 1 (event-driven)", on_pre="a += 1; v += 0.001 * a", name="some")
+    scattered.connect("j == 3", n=20)
+    return [group, *monitors, nearly_all, scattered]
+
+
+@scene
+def time_constants_of_each_cell():
+    group, *monitors = cells(
+        "dg/dt = -g / tau : 1\ntau : second", "g", method="exponential_euler", reset="v = 0; g += 0.1"
+    )
+    group.tau = "(1 + i) * ms"
+    model = "dy/dt = -y / slow : 1 (clock-driven)\nslow : second"
+    synapses = joined(group, group, model, on_pre="y += 1; v -= 0.002 * y; slow += 0.1*ms", method="exact")
+    synapses.slow = "(1 + j) * ms"
+    return [group, *monitors, synapses]
+
+
+@scene
 def python_in_the_loop():
     group, spikes, trace = cells("push : 1 (shared)", "push")
     synapses = joined(group, group, "w : 1", "True", on_pre="v += w")

@@ -189,3 +189,14 @@ def test_python_may_prepare_new_input_and_store_within_a_run(when):
         return network
 
     assert_as_brian2(story)
+
+
+def test_a_cells_own_constant_may_change_between_runs():
+    def story():
+        network = Network(SCENES["time_constants_of_each_cell"]())
+        for factor in (1, 3):
+            network["cells"].tau = f"{factor} * (1 + i) * ms"
+            network.run(2 * ms, namespace={})
+        return network
+
+    assert_as_brian2(story)

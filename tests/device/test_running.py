@@ -13,6 +13,7 @@ from brian2 import (
     NetworkOperation,
     NeuronGroup,
     PoissonGroup,
+    PoissonInput,
     SpikeMonitor,
     StateMonitor,
     check_units,
@@ -226,3 +227,14 @@ def test_the_runtime_device_takes_over_again(compilations):
     run(1 * ms)
     assert type(get_device()).__name__ == "RuntimeDevice"
     assert (group.v[0], len(monitor.t), len(compilations)) == (20, 20, 1)
+
+
+@pytest.mark.parametrize(("inputs", "rate"), [(1000, 2.4), (3, 4000), (4, 9000), (1000, 500), (10, 0)])
+def test_a_poisson_input_has_its_binomial_counts(inputs, rate, compilations):
+    group = NeuronGroup(40_000, "count : 1")
+    network, chance = Network(group, PoissonInput(group, "count", inputs, rate * Hz, 1)), rate * 1e-4
+    for _ in range(2):
+        network.run(0.1 * ms)
+    assert group.count[:].mean() == pytest.approx(2 * inputs * chance, rel=0.02)
+    assert group.count[:].var() == pytest.approx(2 * inputs * chance * (1 - chance), rel=0.04)
+    assert len(compilations) == 1

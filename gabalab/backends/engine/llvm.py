@@ -148,12 +148,10 @@ class _Printer:
         lags = b.load(self._at(phase.source.lags)) if phase.source.lags else INT(1)
         with self._loop(lags) as lag, self._each_spike(*self._arrivals(phase.source, lag)) as cell:
             row = self._at(phase.starts, b.add(b.mul(cell, lags), lag))
-            with self._loop(b.load(b.gep(row, [INT(1)])), b.load(row)) as index:
-                self._store(self.step.cells(b, index, 1, 0), phase.stores)
+            self._in_turn(phase, b.load(row), b.load(b.gep(row, [INT(1)])))
 
     def walk(self, phase: Walk) -> None:
-        with self._loop(self.step(phase.stop), self.step(phase.start)) as index:
-            self._store(self.step.cells(self.builder, index, 1, 0), phase.stores)
+        self._in_turn(phase, self.step(phase.start), self.step(phase.stop))
 
     def remember(self, phase: Remember) -> None:
         count, cells = self._slot(phase.events, phase.ring, phase.step, INT(0))
@@ -181,6 +179,19 @@ class _Printer:
                 for buffer, value in phase.values:
                     entry = self._at(buffer, b.add(start, b.sext(spike, INDEX)))
                     b.store(b.extract_element(values(value), INT(0)), entry)
+
+    def _in_turn(self, phase: Route | Walk, start: ir.Value, stop: ir.Value) -> None:
+        b, lanes = self.builder, self.target.lanes
+        if phase.blocked:
+            with self._loop(blocks := b.udiv(b.sub(stop, start), INT(lanes))) as block:
+                values = self.step.cells(b, b.add(start, b.mul(block, INT(lanes))), lanes, 0)
+                increments = [values(store.value) for store in phase.blocked.added]
+                self._store(values, phase.blocked.own)
+                for store, increment in zip(phase.blocked.added, increments, strict=True):
+                    values.add(store.place, increment)
+            start = b.add(start, b.mul(blocks, INT(lanes)))
+        with self._loop(stop, start) as index:
+            self._store(self.step.cells(b, index, 1, 0), phase.stores)
 
     def _at(self, buffer: str, index: ir.Value | None = None) -> ir.Value:
         start = self.buffers[buffer].start

@@ -94,10 +94,33 @@ class Values:
     def store(self, place: Node, value: ir.Value) -> None:
         stored = ir.VectorType(element_type(self.buffers[place.value].dtype), self.lanes)
         value = self._resized(value, stored, signed=True)
-        if place.op == "gather":  # one cell at a time
-            self.builder.store(self.builder.extract_element(value, INT(0)), self._entries(place)[0])
+        if place.op == "gather":
+            for lane, entry in enumerate(self._entries(place)):
+                self.builder.store(self.builder.extract_element(value, INT(lane)), entry)
         else:
             self.builder.store(value, self._pointer(place), align=1)
+
+    def add(self, place: Node, increments: ir.Value) -> None:
+        """To the entries of a gather, lane after lane, or all at once where they lie side by side."""
+        b, indices = self.builder, self(place.args[0])
+        first = b.extract_element(indices, INT(0))
+        adjoining = b.add(self._spread(first), indices.type(list(range(self.lanes))))
+        matches = b.bitcast(b.icmp_signed("==", indices, adjoining), every := ir.IntType(self.lanes))
+        start, dtype = self.buffers[place.value]
+
+        def increase(pointer: ir.Value, by: ir.Value) -> None:
+            before = b.load(pointer, align=1)
+            total = (b.fadd if place.type == "real" else b.add)(self._resized(before, by.type, dtype.kind == "i"), by)
+            b.store(self._resized(total, before.type, signed=True), pointer, align=1)
+
+        with b.if_else(b.icmp_unsigned("==", matches, every(-1))) as (side_by_side, scattered):
+            with side_by_side:
+                vector = ir.VectorType(element_type(dtype), self.lanes)
+                increase(b.bitcast(b.gep(start, [first]), vector.as_pointer()), increments)
+            with scattered:
+                entries = self._entries(place)
+                for lane in range(self.lanes):
+                    increase(entries[lane % len(entries)], b.extract_element(increments, INT(lane)))
 
     def _entries(self, node: Node) -> list[ir.Value]:
         """Where a gather reads: for each lane, or once for all."""

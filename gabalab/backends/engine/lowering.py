@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gabalab.backends.circuit import Block, Reference
+from gabalab.backends.engine.blocking import blocked, is_costly
 from gabalab.backends.engine.functions import FUNCTIONS
 from gabalab.backends.engine.layout import Layout, recurring
 from gabalab.backends.engine.nodes import CELL, ELAPSED, SOURCE, Level, Node, convert, leaf, leaves, literal, make
@@ -14,6 +15,7 @@ from gabalab.backends.engine.program import (
     ALWAYS,
     STEPS,
     Arrivals,
+    Blocked,
     Buffer,
     Deliver,
     Feed,
@@ -179,7 +181,8 @@ class _Lowering:
                 self._indices(name, indices)
         scope = self._listed(block, load(order, "int") if Buffer(order) in self.buffers else CELL)
         scope.run(block)
-        self._add(Route(scope.stores, arrivals, starts), block)
+        costly = is_costly(*(store.value for store in scope.stores))
+        self._add(Route(scope.stores, arrivals, starts, self._blocked(scope) if costly else None), block)
 
     def record(self, block: Block) -> None:
         tap, name = self.circuit.taps[block.name], f"recorded:{block.name}"
@@ -276,7 +279,11 @@ class _Lowering:
         if group in self.open:
             self._emit(group, *self.open.pop(group))
 
+    def _blocked(self, scope: Scope) -> Blocked | None:
+        """Blocks round sums differently. Trials do without them, so that a stored study replays to the bit."""
+        return blocked(scope.stores, scope.synapse) if scope.synapse and self.circuit.in_place else None
+
     def _emit(self, group: str, scope: Scope, when: Node) -> None:
         if stores := scope.stores:
-            whole = Walk(stores, literal(0), literal(self.sizes[group]), when=when)
+            whole = Walk(stores, literal(0), literal(self.sizes[group]), self._blocked(scope), when=when)
             self.phases.append(Sweep(group, stores, when=when) if _independent(stores) else whole)

@@ -11,6 +11,7 @@ from weakref import WeakValueDictionary
 __all__ = [
     "CELL",
     "ELAPSED",
+    "READS",
     "SOURCE",
     "Level",
     "Node",
@@ -21,6 +22,7 @@ __all__ = [
     "literal",
     "make",
     "substitute",
+    "within",
 ]
 
 Type = Literal["bool", "int", "long", "real"]  # an int has 32 bits, and a long 64
@@ -124,12 +126,17 @@ def make(op: str, *operands: Node | float) -> Node:
 
 def leaves(*nodes: Node) -> set[Node]:
     """The loads and other leaves that `nodes` read."""
+    return {node for node in within(*nodes) if node.op in READS or not node.args}
+
+
+def within(*nodes: Node) -> set[Node]:
+    """`nodes` and all that they are made of."""
     seen, waiting = set(), list(nodes)
     while waiting:
         if (node := waiting.pop()) not in seen:
             seen.add(node)
             waiting += node.args
-    return {node for node in seen if node.op in READS or not node.args}
+    return seen
 
 
 def substitute(node: Node, known: dict[Node, Node]) -> Node:

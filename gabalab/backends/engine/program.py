@@ -24,6 +24,7 @@ __all__ = [
     "STEP",
     "STEPS",
     "Arrivals",
+    "Blocked",
     "Buffer",
     "Deliver",
     "Feed",
@@ -68,6 +69,17 @@ class Store:
 
     place: Node
     value: Node
+
+
+@dataclass(frozen=True)
+class Blocked:
+    """Stores that may be worked out for several indices at once.
+
+    No two of those share a place in `own`. The values in `added` are then added to their places in turn.
+    """
+
+    own: tuple[Store, ...]
+    added: tuple[Store, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -137,6 +149,7 @@ class Route(Phase):
     stores: tuple[Store, ...]
     source: Arrivals
     starts: str
+    blocked: Blocked | None = None
 
 
 @dataclass(frozen=True)
@@ -146,6 +159,7 @@ class Walk(Phase):
     stores: tuple[Store, ...]
     start: Node
     stop: Node
+    blocked: Blocked | None = None
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ The bits are those of Threefry-2x32 with 20 rounds (Salmon, Moraes, Dror and Sha
 
 import math
 from functools import partial, reduce
+from itertools import accumulate
 
 from gabalab.backends.engine.functions import FUNCTIONS
 from gabalab.backends.engine.nodes import Node, convert, literal, make
@@ -50,6 +51,8 @@ def normal(bits: Bits) -> Node:
 
 def binomial(bits: Bits, tries: int, chance: Node) -> Node:
     """The successes in `tries`, as a `PoissonInput` counts them."""
+    if chance.op == "literal" and 0 <= chance.value <= 0.5 and tries * chance.value <= FEW:
+        return _few(uniform(bits[0]), tries, chance.value)
     chance = FUNCTIONS["clip"](chance, literal(0), literal(1))
     mostly = make("lt", 0.5, chance)
     rare = make("select", mostly, make("sub", 1, chance), chance)
@@ -65,6 +68,13 @@ def binomial(bits: Bits, tries: int, chance: Node) -> Node:
     expected = make("mul", tries, rare)
     spread = make("mul", make("sqrt", make("mul", expected, common)), normal(bits))
     return make("select", make("lt", FEW, expected), make("add", make("mul", tries, chance), spread), exact)
+
+
+def _few(drawn: Node, tries: int, chance: float) -> Node:
+    """With the chance known, only the counts that a uniform number of 31 bits can reach need a comparison."""
+    masses = (math.comb(tries, k) * chance**k * (1 - chance) ** (tries - k) for k in range(min(tries, MOST_COUNTED)))
+    tails = [1 - below for below in accumulate(masses) if 1 - below > 2.0**-32]
+    return reduce(partial(make, "add"), [make("lt", drawn, tail) for tail in tails], literal(0))
 
 
 def poisson(bits: Bits, mean: Node) -> Node:

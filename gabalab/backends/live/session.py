@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from gabalab.backends import brian
 from gabalab.backends.circuit import Circuit, Source
+from gabalab.backends.engine.invariants import with_invariants_kept
 from gabalab.backends.engine.jit import compile_program
 from gabalab.backends.engine.layout import Layout
 from gabalab.backends.engine.llvm import columns, cursors
@@ -50,6 +51,11 @@ class Session:
     def __init__(self, circuit: Circuit) -> None:
         self.circuit, self.layout = circuit, Layout(circuit, np.dtype(np.float64))
         self.program, self.delays = lower(self.layout, density=1), Delays(circuit)
+        if not circuit.in_python:  # Python may change any variable
+            self.program = with_invariants_kept(self.program)
+        self.scratch = {
+            b.name: np.empty(b.state) for b in self.program.buffers if b.state and b.name not in circuit.fields
+        }
         self.kernel = compile_program(self.program, self.layout.dtype)
         self.columns = {buffer.name: column for column, buffer in enumerate(columns(self.program))}
         self.cursors = cursors(self.program)
@@ -80,7 +86,7 @@ class Buffers:
         self.table = np.zeros(len(session.columns), np.int64)
         self.address = self.table.ctypes.data
         self._bind({name: field.default for name, field in fields.items()})
-        self._bind({**session.program.indices, **arrays})
+        self._bind({**session.program.indices, **session.scratch, **arrays})
         self._bind({name: getattr(self, name) for name in ("span", "progress", "parameters", "origins")})
 
     def begin(self, chunk: Chunk) -> None:

@@ -145,7 +145,7 @@ class Names:
             return Table(key, rows, function.values[0].size, function.dt, parts)
         if name in ("rand", "randn", "poisson") or type(function) is BinomialFunction:
             circuit.random = True
-            if isinstance(runner, PoissonInput) and name in runner.variables:
+            if isinstance(runner, PoissonInput) and name in runner.variables and not self.is_device:
                 circuit.uses("PoissonInput", runner.name)
                 rate = Field(runner.name, "rate", runner.rate.dim, np.array([runner.rate], float), scalar=True)
                 circuit.fields[f"{runner.name}.rate"] = rate
@@ -153,7 +153,8 @@ class Names:
             listed = isinstance(owner, Synapses)
             circuit.uses("random numbers in synapses" if listed else "noise and random numbers", owner.name, listed)
         if type(function) is BinomialFunction:
-            self.outside.append(Outside(runner.name, name, function, ""))
+            if name not in getattr(runner, "variables", ()):
+                self.outside.append(Outside(runner.name, name, function, ""))
             drawn = brian.binomial_of(function)
             return Normal(drawn["loc"], drawn["scale"]) if "loc" in drawn else Binomial(int(drawn["n"]), drawn["p"])
         if name == "poisson":
