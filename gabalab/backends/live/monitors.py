@@ -11,7 +11,24 @@ from numpy.typing import NDArray
 from gabalab.backends import brian
 from gabalab.backends.live.chunk import Chunk
 
-__all__ = ["Filling"]
+__all__ = ["Filling", "make_room"]
+
+GROWTH = 16  # a run may be stopped early, so a monitor does not take all its memory at once
+
+
+def make_room(monitor: Any, room: int, coming: int, left: int) -> int:
+    """Grow a `StateMonitor` in a few large steps, since Brian2 copies it at each. Returns the samples that now fit.
+
+    It has memory for at least `room`. So many are `coming` next, of those `left` in the run.
+    """
+    held = int(brian.array(monitor, "N")[0])
+    if held + coming <= room or coming == left:
+        return room
+    room = held + min(left, GROWTH * (held + coming))
+    for name in monitor.record_variables:
+        for samples in (room, held):
+            monitor.variables[name].resize((samples, len(monitor.record)))
+    return room
 
 
 class Filling:

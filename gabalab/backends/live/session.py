@@ -21,7 +21,7 @@ from gabalab.backends.engine.lowering import lower
 from gabalab.backends.engine.program import Pause
 from gabalab.backends.engine.routes import Delays
 from gabalab.backends.live.chunk import Chunk, bytes_a_round
-from gabalab.backends.live.monitors import Filling
+from gabalab.backends.live.monitors import Filling, make_room
 from gabalab.backends.reading.blocks import generated
 from gabalab.backends.reading.reader import clock_numbers
 from gabalab.errors import InputError
@@ -29,7 +29,7 @@ from gabalab.errors import InputError
 __all__ = ["Buffers", "Noise", "Run", "Session"]
 
 CHUNK_SECONDS = 0.05  # so that reports and Ctrl-C are prompt
-CHUNK_BYTES = 2**25
+CHUNK_BYTES = 2**24  # the allocator reuses a block of this size
 FIRST_UPDATES = 10**6  # of one cell for one step, before anything has been timed
 
 
@@ -138,6 +138,7 @@ class Run:
         self.numbers, _ = clock_numbers(objects)
         self.dials = [(brian.array(c, "timestep"), brian.array(c, "t"), number) for c, number in self.numbers.items()]
         self.places = {item.name: place for place, item in enumerate(objects)}
+        self.room: dict[str, int] = {}  # the samples that each StateMonitor is known to have memory for
         self.monitors = [item for item in objects if _is_filled(item, circuit)]
         self.synapses = [(item.name, brian.array(item, "N")) for item in objects if item.name in circuit.connections]
         self.generators = {item: item.codeobj for item in objects if item.name in inputs}
@@ -170,6 +171,11 @@ class Run:
     def _run(self, chunk: Chunk) -> None:
         session, progress = self.session, self.buffers.progress
         self.buffers.begin(chunk)
+        for item in self.monitors:
+            if isinstance(item, StateMonitor):
+                clock = self.numbers[item.clock]
+                coming, left = chunk.ticks(chunk.rounds)[clock], self.ends[clock] - self.now[clock]
+                self.room[item.name] = make_room(item, self.room.get(item.name, 0), coming, left)
         fillings = [Filling(item, self.numbers[item.clock], chunk) for item in self.monitors]
         try:
             while True:
