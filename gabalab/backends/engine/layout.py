@@ -13,6 +13,8 @@ from gabalab.backends.engine.program import ALWAYS, STEP, Buffer
 
 __all__ = ["Layout", "declared_type", "recurring"]
 
+WHOLE: dict[str, np.dtype] = {"int": np.dtype(np.int32), "long": np.dtype(np.int64)}
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -38,7 +40,7 @@ class Layout:
     def storage(self, field: Field) -> np.dtype:
         if self.circuit.in_place or field.table:
             return field.default.dtype
-        return np.dtype({"real": self.dtype.name, "int": "int32", "long": "int64"}[self.held_type(field)])
+        return WHOLE.get(self.held_type(field), self.dtype)
 
     def buffer(self, key: str) -> Buffer:
         field = self.circuit.fields[key]

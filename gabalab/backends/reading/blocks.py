@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -23,9 +24,10 @@ from gabalab.backends.reading.names import Lacking, Names, refuse, whole_group
 from gabalab.errors import unknown
 from gabalab.units import whole
 
-__all__ = ["GROUPS", "Translator", "generated", "uses_gsl"]
+__all__ = ["GROUPS", "Translator", "generated", "population_name", "uses_gsl"]
 
 GROUPS = (NeuronGroup, PoissonGroup, SpikeGeneratorGroup)
+UNNAMED = re.compile(r"(neuron|poisson|spikegenerator|_sub)group(_\d+)?$")
 MOST_PAIRS = 2**28  # in synapses that are held as a sources x targets matrix
 MOST_ROUTES = 2**26  # cells times distinct delays, above which Brian2's queue is the better way
 
@@ -34,6 +36,11 @@ def generated(generator: Any, clock: int) -> Source:
     """The spikes of a prepared `SpikeGeneratorGroup`."""
     steps, cells, period = (brian.array(generator, name) for name in ("_timebins", "neuron_index", "_period_bins"))
     return Source(len(generator), steps.copy(), cells.copy(), int(period[0]), clock)
+
+
+def population_name(monitor: Any) -> str:
+    """The name of the cells that a monitor watches or, if Brian2 made that up, the monitor's own."""
+    return monitor.name if UNNAMED.search(monitor.source.name) else monitor.source.name
 
 
 def uses_gsl(item: Any) -> bool:
@@ -282,7 +289,7 @@ class Translator:
         name = events if shares else monitor.name
         listed = not rate or cells is not None or (name in circuit.taps and circuit.taps[name].listed)
         circuit.taps[name] = Tap(events, block.clock, listed, variables)
-        circuit.views[monitor.name] = View(name, cells, rate)
+        circuit.views[monitor.name] = View(name, cells, rate, population_name(monitor))
         return [] if shares else [replace(block, events=events)]
 
     def _state_monitor(self, monitor: Any, code: Code) -> list[Block]:
