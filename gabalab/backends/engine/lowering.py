@@ -215,7 +215,8 @@ class _Lowering:
         since = make("sub", self.layout.step(block.clock), origin)
         rows = [convert(FUNCTIONS["clip"](make("add", since, ahead), literal(0), length), "int") for ahead in (0, 1)]
         (scope := self._listed(block, load(synapses, "int"))).run(block)
-        self._add(Walk(scope.stores, *(entry(starts, "int", row) for row in rows)), block)
+        start, stop = (entry(starts, "int", row) for row in rows)
+        self._add(Walk(scope.stores, start, stop), block)
 
     def _remember(self, ring: str, block: Block) -> None:
         if any(other.ring == ring for other in self.circuit.blocks):
