@@ -3,17 +3,14 @@
 import dis
 import hashlib
 import importlib
-import io
 import os
-import pickle
-import pkgutil
 import re
 import site
 import sys
 import sysconfig
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 from numbers import Number
 from pathlib import Path, PurePath
 from types import CodeType, FunctionType, MethodType, ModuleType
@@ -21,8 +18,9 @@ from typing import Any
 
 import brian2
 import numpy as np
-from brian2 import BrianObject, Clock, Equations, Function, Network, Quantity, TimedArray
+from brian2 import BrianObject, Clock, Equations, Function, Network
 
+from gabalab.by_value import pickled, remade, singletons, unpickled
 from gabalab.errors import InputError
 from gabalab.storage import digest, user_path
 
@@ -32,7 +30,6 @@ INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getuser
 BOOKKEEPING = {"__builtins__", "__cached__", "__dict__", "__doc__", "__file__", "__loader__", "__path__", "__spec__"}
 BOOKKEEPING |= {"__dataclass_fields__", "__firstlineno__", "__slotnames__", "__weakref__", "__warningregistry__"}
 WORD = re.compile(r"[A-Za-z_]\w*")
-CACHED = type(cache(len))
 ALWAYS_BRIANS = {"i", "t"}  # in equations, whatever a namespace holds
 MOST_TEXT = 2**20  # bytes of a file that may hold equations
 
@@ -74,7 +71,7 @@ class OwnFunction:
     """
 
     def __init__(self, function: Callable, known: Mapping[int, str] | None = None) -> None:
-        self.function, self._known = function, {**_singletons(), **(known or {})}
+        self.function, self._known = function, {**singletons(), **(known or {})}
         inner = function.func if isinstance(function, partial) else function
         self._name = getattr(inner, "__name__", "The function")
         self._home = (getattr(inner, "__module__", None) or "").partition(".")[0]
@@ -97,34 +94,12 @@ class OwnFunction:
 
     @cached_property
     def _by_value(self) -> bytes:
-        """With the code itself, since a worker may lack the user's modules, or hold older ones."""
-        import cloudpickle
-
-        own = self._modules
-
-        class Pickler(cloudpickle.Pickler):
-            def persistent_id(self, item: object) -> str | None:
-                return _singletons().get(id(item))
-
-            def reducer_override(self, item: Any) -> Any:
-                if isinstance(item, CACHED) and sys.modules.get(item.__module__) in own:
-                    return cache, (item.__wrapped__,)  # it would be sought by its name
-                return _remade(item) or super().reducer_override(item)
-
-        content = io.BytesIO()
-        modules = [m for m in self._modules if m.__name__ not in cloudpickle.list_registry_pickle_by_value()]
-        for module in modules:
-            cloudpickle.register_pickle_by_value(module)
         try:
-            Pickler(content).dump((self.function, self._constants, self._imports))
+            return pickled((self.function, self._constants, self._imports), self._modules)
         except Exception as error:  # pickle raises several kinds
             raise InputError(
                 f"{self._name} cannot be sent to a worker ({error}). Make that object inside the function."
             ) from None
-        finally:
-            for module in modules:
-                cloudpickle.unregister_pickle_by_value(module)
-        return content.getvalue()
 
     def _named_in_text(self) -> Iterator[tuple[str, object]]:
         """The further globals that equations or other text name. A word such as `tau_` names all that begin so."""
@@ -175,15 +150,15 @@ class OwnFunction:
                 f"{self._name} refers to the {type(item).__name__} {item.name!r}, which was made outside it and cannot "
                 "be sent to a worker. Make it inside the function."
             )
-        if remade := _remade(item):
-            return self._content(remade[1])
+        if recipe := remade(item):
+            return self._content(recipe[1])
         if isinstance(item, Function):
             codes = {str(target): each._code for target, each in item.implementations._implementations.items()}
             return self._content([item.pyfunc, {target: code for target, code in codes.items() if target != "numpy"}])
         if isinstance(item, Mapping):
             return self._content([pair for pair in item.items() if pair[0] not in BOOKKEEPING])
         if isinstance(item, ModuleType):
-            return [item.__name__, self._library(item.__name__) or self._content(vars(item))]
+            return [item.__name__, self._library(item.__name__) or self._content(dict(sorted(vars(item).items())))]
         if isinstance(item, FunctionType) and not self._library(item.__globals__.get("__name__")):
             used = dict(self._used(item.__code__, item.__globals__))
             self._constants[item] = {}
@@ -250,6 +225,8 @@ class OwnFunction:
         """Of a module of the user's own, only the attribute that is read counts."""
         for step in following:
             is_own = isinstance(value, ModuleType) and not self._library(value.__name__)
+            if is_own and step.opname == "STORE_ATTR":
+                return f"{name}.{step.argval} =", None
             if not is_own or step.opname not in ("LOAD_ATTR", "LOAD_METHOD") or not hasattr(value, step.argval):
                 break
             name, value = f"{name}.{step.argval}", getattr(value, step.argval)
@@ -272,25 +249,6 @@ WRAPPERS = {
 }
 
 
-@cache
-def _singletons() -> dict[int, str]:
-    """What a worker needs its own of: Brian2's clock, preferences, units and functions, and the random numbers."""
-    fixed = [name for name, item in vars(brian2).items() if isinstance(item, brian2.Unit | FunctionType)]
-    names = ("defaultclock", "device", "magic_network", "prefs", *sorted(fixed))
-    found = {id(getattr(brian2, name)): f"brian2:{name}" for name in names}
-    for module in (np.random, importlib.import_module("random")):
-        bound = {name: item for name, item in vars(module).items() if hasattr(item, "__self__")}
-        found |= {id(item): f"{module.__name__}:{name}" for name, item in bound.items()}
-    return found
-
-
-def _remade(item: Any) -> tuple[Callable, tuple] | None:
-    """How to make one of Brian2's functions again, if its own state is code that it generated."""
-    if type(item) is TimedArray:
-        return TimedArray, (Quantity(item.values, dim=item.dim), item.dt * brian2.second)
-    return None
-
-
 def _suits_equations(value: object) -> bool:
     is_number = isinstance(value, Number | np.bool_) or (isinstance(value, np.ndarray) and value.size == 1)
     return (
@@ -303,12 +261,8 @@ def _argument(step: dis.Instruction, code: CodeType) -> object:
 
 
 def _arrived(content: bytes, fingerprint: str) -> OwnFunction:
-    class Unpickler(pickle.Unpickler):
-        def persistent_load(self, name: str) -> object:
-            return pkgutil.resolve_name(name)
-
     own = object.__new__(OwnFunction)
-    own.function, constants, imports = Unpickler(io.BytesIO(content)).load()
+    own.function, constants, imports = unpickled(content)
     for function, names in constants.items():
         function.__globals__.update(names)
     sys.modules.update(imports)

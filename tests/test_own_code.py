@@ -152,6 +152,15 @@ def test_a_fingerprint_is_the_same_in_another_process(tmp_path):
     assert there.stdout.strip() == OwnFunction(import_own(str(tmp_path / "hashed_lab.py")).measure).fingerprint
 
 
+def test_the_fingerprint_of_a_module_that_imports_all_of_brian2_is_the_same_in_another_process(tmp_path):
+    (tmp_path / "starred_lab.py").write_text("from brian2 import *\neqs = Equations('dv/dt = (a - v) / tau : 1')")
+    code = (
+        "from gabalab.own_code import *; lab = import_own('starred_lab'); print(OwnFunction(lambda: lab).fingerprint)"
+    )
+    found = {subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path) for _ in range(2)}
+    assert len(found) == 1
+
+
 def test_a_faulty_module_or_model_is_named(tmp_path, mini_images):
     (tmp_path / "json.py").touch()
     for name, cause in [("absent.py", "no file"), ("absent_lab", "no module"), (tmp_path / "json.py", "new name")]:

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import subprocess
 import sys
 import threading
 from functools import cache, partial
@@ -170,6 +171,30 @@ def test_a_study_grows_and_an_interrupted_one_resumes(tmp_path, no_report):
     xr.testing.assert_identical(grown, load_results(tmp_path / "out"))
 
 
+SCRIPT = """
+import os, signal, sys, time
+import gabalab
+
+def experiment(k):
+    if k == 3 and not os.path.exists(f"{k}.pid"):
+        with open(f"{k}.pid", "w") as file:
+            file.write(str(os.getpid()))
+        os.kill(os.getppid(), signal.SIGKILL)
+        time.sleep(100)
+    return {"square": k * k}
+
+print(gabalab.sweep(experiment, grid={"k": range(5)}, out="out", jobs=1, dry_run=len(sys.argv) > 1).points_left.item())
+"""
+
+
+def test_a_killed_script_keeps_its_points_and_leaves_no_worker(tmp_path):
+    (tmp_path / "script.py").write_text(SCRIPT)
+    started = partial(subprocess.run, cwd=tmp_path, capture_output=True, text=True, timeout=60)
+    # The worker holds the error stream, so this returns only once that has ended too.
+    assert started([sys.executable, "script.py"]).returncode == -signal.SIGKILL
+    assert started([sys.executable, "script.py", "dry"]).stdout == "2\n"
+
+
 NOTEBOOK = '''
 from brian2 import *
 import sweep_helpers
@@ -224,6 +249,25 @@ def test_an_edit_to_anything_that_a_notebooks_function_uses_is_computed_anew(
         assert swept(edited, **study, overwrite=True).spikes != first.spikes
     else:
         assert swept(edited, **study, dry_run=True).points_left == 0
+
+
+def test_a_function_may_set_a_parameter_in_a_module_of_its_own(monkeypatch):
+    model = type(sys)("sweep_model")
+    monkeypatch.setitem(sys.modules, "sweep_model", model)
+    exec("from brian2 import *", vars(model))
+    exec("gain, calls = 1, []\ndef simulate():\n    calls.append(1)\n    return gain * len(calls)", vars(model))
+
+    def experiment(gain):
+        model.gain = gain
+        return {"found": model.simulate()}
+
+    def through_the_whole_module(gain):
+        vars(model).update(gain=gain)
+        return {"found": model.simulate()}
+
+    for function in (experiment, through_the_whole_module):
+        assert_array_equal(swept(function, grid={"gain": [2, 3]}).found, [[2, 3]])
+    assert (model.gain, model.calls) == (1, [])
 
 
 def test_arrays_and_own_measures_reach_the_report_and_a_figure(tmp_path):

@@ -11,8 +11,10 @@ from brian2 import (
     NetworkOperation,
     NeuronGroup,
     PoissonGroup,
+    PoissonInput,
     SpikeMonitor,
     StateMonitor,
+    Synapses,
     ms,
     prefs,
     second,
@@ -90,6 +92,26 @@ def test_the_whole_network_leaves_out_its_inputs_and_counts_no_cell_twice():
     network.add(noise, SpikeMonitor(noise), SpikeMonitor(network["cells"][:1], name="slowest"))
     results = sweep(network, duration=200 * ms).squeeze()
     assert results["slowest.rate"] < results.rate == results["cells.rate"] < results["noise.rate"]
+
+
+def test_a_network_that_is_built_again_is_the_same_though_brian2_numbers_its_objects():
+    def built():
+        cells = NeuronGroup(2, "dv/dt = -v / tau : 1", "exact", threshold="v > 1", reset="v = 0")
+        synapses = Synapses(cells, cells, on_pre="v += 0.1")
+        synapses.connect(i=0, j=1)
+        return Network(cells, synapses, PoissonInput(cells, "v", 10, 50 * Hz, 0.3), SpikeMonitor(cells[:1]))
+
+    networks = built(), built()
+    first, second = (sweep(network, duration=100 * ms) for network in networks)
+    assert (first.key, first.rate) == (second.key, second.rate)
+
+
+def test_a_parameter_may_have_the_name_of_a_usual_measure():
+    network = leaky()
+    network.add(PoissonInput(network["cells"], "v", 10, 1 * Hz, 0.1))
+    results = sweep(network, duration=200 * ms, grid={"rate": [0, 100] * Hz}).squeeze()
+    assert_array_equal(results.rate, [0, 100])
+    assert results["cells.rate"][0] < results["cells.rate"][1]
 
 
 def test_pieces_do_not_matter_a_study_grows_and_another_network_is_not_taken_for_it(tmp_path, monkeypatch, no_report):

@@ -128,7 +128,7 @@ def plan(networks: Any, study: Study, request: Request, measures: Chosen | None,
     from gabalab.protocols.sweeps import function, network, runs  # a trained network needs none of their libraries
 
     settle = parse("settle", given["settle"], ms) if isinstance(given.get("settle"), str) else given.get("settle")
-    measuring = runs.Measuring.of(measures, settle)
+    measuring = runs.Measuring.of(measures, settle, request.given)
     if isinstance(networks, Network):
         take_only("a Brian2 network", "settle", "namespace")
         found = network.plan_network(networks, study, request, measuring, given.get("namespace", _callers_names()))

@@ -68,7 +68,7 @@ def plot_lines(results: xr.Dataset, measure: str, along: str, by: str | None = N
     is_array = along not in results["status"].dims
     is_bounded = is_share(results, measure) and measure in settings_of(results)["measures"]  # a change is not
     if along == "spectrum_frequency" and results[measure].min() >= 0 and (top := float(results[measure].max())) > 0:
-        axes.set(yscale="log", ylim=(top / 10**DECADES, 2 * top))
+        log_axis(axes, "y", [top / 10**DECADES, 2 * top], (1,))
     for curve, style in _curves(results, along, by):
         spread = _spread(curve[measure], along, is_array)
         estimate, low, high = spread = spread.clip(0, 1) if is_bounded else spread

@@ -4,7 +4,7 @@ import pickle
 import re
 import threading
 from collections.abc import Mapping
-from dataclasses import dataclass, is_dataclass, replace
+from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -36,6 +36,7 @@ PIECE_UPDATES = 5e7  # cells times steps in a piece, which then takes a fraction
 PIECE_NUMBERS = 2**23  # counts, samples and variables that a piece holds
 WIDER_ON_GPU = 30
 MADE_UP = re.compile(r"(neuron|spikegenerator)group|synapses|poisson|networkoperation|spatialneuron|[a-z]+monitor")
+DRAW = re.compile(r"poissoninput_binomial(_\d+)?")  # the function of a PoissonInput is numbered too
 SENDABLE = ("batch", "cuda")  # the other backends work on Brian2's own objects
 
 _arrived: dict[str, Simulator] = {}  # on a cluster's worker, the last network that it compiled
@@ -60,7 +61,8 @@ def plan_network(
     points = design(_Constants(circuit, measuring.settle), request)
     check_names(points, [name for name, _ in measuring.asked])
     start = round(network.t_ / circuit.dt)
-    fingerprint = digest(_content(circuit, sources), start, measuring, study.backend, study.precision)
+    named = list(sources) if len(sources) > 1 or measuring.taken else None  # the result then has their names
+    fingerprint = digest(_content(circuit, sources), named, start, measuring, study.backend, study.precision)
     defaults = {name: _default(circuit, name, request) for name in request.given}
     subject = _Compiled(simulator, study.backend, start, sources, measuring, defaults, fingerprint)
     about = {"kind": "network", "hash": fingerprint, "populations": {name: len(s.cells) for name, s in sources.items()}}
@@ -137,15 +139,15 @@ def _unit(circuit: Circuit, name: str) -> Quantity:
     if name == "duration":
         return ms
     shown = {key: field for key, field in circuit.fields.items() if not field.hidden and not field.table}
-    fields = [field for key, field in shown.items() if name in (key, field.name)]
-    if not fields:
+    named = [field for key, field in shown.items() if name in (key, field.name)]
+    if not named:
         known = {"duration", *shown, *(field.name for field in shown.values())}
         advice = "To vary a size, the wiring or anything else that builds the network, sweep a function."
         raise InputError(f"{unknown('constant or variable of the equations:', name, known)} {advice}")
-    if len({field.dim for field in fields}) > 1:
-        owned = ", ".join(f"{field.owner}.{name}" for field in fields)
+    if len({field.dim for field in named}) > 1:
+        owned = ", ".join(f"{field.owner}.{name}" for field in named)
         raise InputError(f"{name} has different units in different objects. Name one of {owned}.")
-    return usual_unit(Quantity(1.0, dim=fields[0].dim))
+    return usual_unit(Quantity(1.0, dim=named[0].dim))
 
 
 def _default(circuit: Circuit, name: str, request: Request) -> float | None:
@@ -158,8 +160,8 @@ def _default(circuit: Circuit, name: str, request: Request) -> float | None:
 
 def _plain(circuit: Circuit) -> Circuit:
     """Without Brian2's objects."""
-    fields = {key: replace(field, variable=None) for key, field in circuit.fields.items()}
-    return replace(circuit, network=None, namespace={}, fields=fields)
+    plain = {key: replace(field, variable=None) for key, field in circuit.fields.items()}
+    return replace(circuit, network=None, namespace={}, fields=plain)
 
 
 def _content(circuit: Circuit, sources: Mapping[str, _Source]) -> object:
@@ -174,9 +176,9 @@ def _content(circuit: Circuit, sources: Mapping[str, _Source]) -> object:
 
     def data(item: Any) -> object:
         if isinstance(item, str):
-            return pattern.sub(lambda name: places[name[0]], item)
+            return pattern.sub(lambda name: places[name[0]], DRAW.sub("draw", item))
         if is_dataclass(item):
-            return [type(item).__name__, data(vars(item))]
+            return [type(item).__name__, [data(getattr(item, field.name)) for field in fields(item)]]
         if isinstance(item, Mapping | set):
             return sorted(digest(data(each)) for each in (item.items() if isinstance(item, Mapping) else item))
         if isinstance(item, list | tuple):
@@ -188,7 +190,7 @@ def _content(circuit: Circuit, sources: Mapping[str, _Source]) -> object:
     python = [
         OwnFunction(item.function if isinstance(item, NetworkOperation) else type(item), known) for item in running
     ]
-    return [data(_plain(circuit)), data(sources), list(sources) if len(sources) > 1 else None, python]
+    return [data(_plain(circuit)), data(sources), python]
 
 
 @dataclass

@@ -21,11 +21,12 @@ from gabalab.protocols.sweeps.design import rounded
 from gabalab.protocols.sweeps.findings import Axis, Values
 from gabalab.spikes import Spikes
 
-__all__ = ["Population", "Populations", "check_kind", "parsed", "spectrum_axis", "usual_measures"]
+__all__ = ["USUAL", "Population", "Populations", "check_kind", "parsed", "spectrum_axis", "usual_measures"]
 
 BANDS = {"theta_power": (4, 12), "beta_power": (12, 30), "gamma_power": (30, 100)}  # Hz
 OWN_BAND = re.compile(r"power_(\d+)_(\d+)")
 KINDS = ("rate", "frequency", "synchrony", "participation", "lag", "spectrum", *BANDS)
+USUAL = ("rate", "frequency", "synchrony")
 HIGHEST = 250  # Hz, in a spectrum
 ALPHA = 0.01  # the chance of a lag where there is none, as in `analyse`
 
@@ -107,9 +108,8 @@ def _segments(seconds: float) -> Segments:
 
 def usual_measures(populations: Sequence[str], together: bool, taken: Sequence[str]) -> list[str]:
     """If none are asked for. Populations that were recorded `together` are measured as a whole."""
-    kinds = ("rate", "frequency", "synchrony")
-    whole = [kind for kind in kinds if together and kind not in taken]
-    apart = [kind for kind in kinds if kind not in whole or (kind == "rate" and len(populations) > 1)]
+    whole = [kind for kind in USUAL if together and kind not in taken]
+    apart = [kind for kind in USUAL if kind not in whole or (kind == "rate" and len(populations) > 1)]
     return whole + [f"{name}.{kind}" for kind in apart for name in populations]
 
 

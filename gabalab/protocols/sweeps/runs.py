@@ -1,6 +1,6 @@
 """Measure runs of a plain Brian2 network: the built-in measures, the user's own, and values that a function returns."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +13,7 @@ from gabalab.errors import InputError
 from gabalab.own_code import OwnFunction
 from gabalab.protocols.sweeps.findings import FAILED, OK, Axis, Findings, Values, cause_of, joined
 from gabalab.protocols.sweeps.measures import Chosen, description_of, name_of, registered
-from gabalab.protocols.sweeps.populations import Population, Populations, check_kind, parsed, usual_measures
+from gabalab.protocols.sweeps.populations import USUAL, Population, Populations, check_kind, parsed, usual_measures
 from gabalab.spikes import Spikes
 from gabalab.units import single, unit_name, usual_unit
 
@@ -38,13 +38,17 @@ class Monitored:
 
 @dataclass(frozen=True)
 class Measuring:
-    """The measures that were asked for, by name; None stands for a built-in one. The first `settle` s are left out."""
+    """The measures that were asked for, by name; None stands for a built-in one. The first `settle` s are left out.
+
+    With none asked for, the usual measures avoid the names that parameters have `taken`.
+    """
 
     asked: tuple[tuple[str, OwnFunction | None], ...]
     settle: float
+    taken: tuple[str, ...]
 
     @classmethod
-    def of(cls, measures: Chosen | None, settle: Quantity | None) -> "Measuring":
+    def of(cls, measures: Chosen | None, settle: Quantity | None, parameters: Iterable[str]) -> "Measuring":
         asked: list[tuple[str, OwnFunction | None]] = []
         for given in () if measures is None else measures if isinstance(measures, list | tuple) else [measures]:
             function = given if callable(given) else registered.get(str(given))
@@ -53,7 +57,8 @@ class Measuring:
             asked.append((name_of(function), OwnFunction(function)) if function else (str(given), None))
         if measures is not None and (not asked or len(dict(asked)) < len(asked)):
             raise InputError("measures must name at least one measure, and none twice.")
-        return cls(tuple(asked), 0.0 if settle is None else float(single("settle", settle, ms, "non-negative")))
+        seconds = 0.0 if settle is None else float(single("settle", settle, ms, "non-negative"))
+        return cls(tuple(asked), seconds, () if asked else tuple(sorted(set(parameters) & set(USUAL))))
 
     @property
     def code_hashes(self) -> dict[str, str]:
@@ -79,7 +84,7 @@ class Measuring:
         measured, count = Populations(settled), len(settings)
         names = [name for name, own in self.asked if own is None]
         if settled and not self.asked:
-            names = usual_measures(list(settled), measured.together, [*settings[0], *returned])
+            names = usual_measures(list(settled), measured.together, [*self.taken, *returned])
         measures = {**returned, **{name: measured.measure(name) for name in names}}
         found = Findings(np.full(count, OK, np.int8), np.full(count, "", object), measures, measured.reasons)
         if not any(own for _, own in self.asked):

@@ -181,7 +181,7 @@ class _Trained(Subject):
         reasons = self._screen(values, tallies) if self.bench.counts_cycles else None
         self._withhold_saturated(values, cause)
 
-        measures = {}
+        measures: dict[str, Values] = {}
         for place, measure in enumerate(self.bench.measures):
             if all(f"sums of {ARRAY}{place}" in block for block in blocks):
                 array = self._values(blocks, f"{ARRAY}{place}", status)
