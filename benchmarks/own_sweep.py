@@ -6,13 +6,14 @@ The model is a sparse PING network of 400 noisy cells, run for 1 s at each of 20
 Every contender finds the E cells' rate at each point, on the same cores (default: all), and is timed as a whole
 process, with its imports and its compiling. The sweeps write no folder, as the loops draw no figure.
 
-The loops use a process and a build folder for each core. The one that rebuilds keeps its folder, so `make` compiles
-only the files that a point changes.
+The loops use a process for each core. The one that rebuilds keeps a folder for each, so `make` compiles only the files
+that a point changes. The one with `run_args` builds once.
 """
 
 import gc
 import json
 import multiprocessing
+import os
 import sys
 import tempfile
 from pathlib import Path
@@ -31,6 +32,8 @@ tau_m : second (constant)
 tau_gaba : second (shared, constant)
 """
 EXC, INH, DURATION = 320, 80, 1 * second
+
+built = {}  # the standalone network, which forked processes inherit
 
 
 def build(decay):
@@ -68,22 +71,26 @@ def rebuilding(decays):
     return rates
 
 
-def with_run_args(decays):
-    rates = []
+def with_run_args(decays, cores):
     with tempfile.TemporaryDirectory() as folder:
         set_device("cpp_standalone", build_on_run=False)
         seed(0)
-        network, cells, spikes = build(decays[0] * ms)
+        network, built["cells"], built["spikes"] = build(decays[0] * ms)
         network.run(DURATION)
         device.build(directory=folder, run=False)
-        for decay in decays:
-            device.run(run_args={cells.tau_gaba: decay * ms})
-            rates.append(rate(spikes))
+        return in_processes(running_again, decays, cores)
+
+
+def running_again(decays):
+    rates = []
+    for decay in decays:
+        device.run(run_args={built["cells"].tau_gaba: decay * ms}, results_directory=f"results-{os.getpid()}")
+        rates.append(rate(built["spikes"]))
     return rates
 
 
-def by_hand(loop, decays, cores):
-    with multiprocessing.Pool(cores) as pool:
+def in_processes(loop, decays, cores):
+    with multiprocessing.get_context("fork").Pool(cores) as pool:
         return np.concatenate(pool.map(loop, np.array_split(decays, cores)))
 
 
@@ -102,9 +109,9 @@ def swept_network(decays, cores):
 
 
 CONTENDERS = {
-    "standalone, rebuilding": lambda *study: by_hand(rebuilding, *study),
+    "standalone, rebuilding": lambda *study: in_processes(rebuilding, *study),
     "sweep of a function": lambda *study: swept(experiment, "decay", *study),
-    "standalone, with run_args": lambda *study: by_hand(with_run_args, *study),
+    "standalone, with run_args": with_run_args,
     "sweep of a network": swept_network,
 }
 
