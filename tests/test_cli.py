@@ -160,7 +160,7 @@ BAD_COMMANDS = [
     (f"{STUDY} {MINIATURE} --out earlier/results.nc/below", "Not a directory"),
     (f"{STUDY} {MINIATURE}", "--out"),
     ("run decision --out earlier", "decision-time"),
-    ("redraw earlier", "truncated, damaged"),
+    ("redraw earlier", "truncated or damaged"),
     (f"{TRAIN} --data data --recipe fixed", "Unknown recipe 'fixed'"),
     (f"{TRAIN} --data data --epochs -1", "epochs must be"),
     (f"{TRAIN} --data data --backend gpu", "Unknown backend"),

@@ -62,7 +62,8 @@ def read_netcdf(path: Path) -> xr.Dataset:
     except Exception as error:  # damage raises every kind
         if is_intact:
             raise
-        raise InputError(f"{damaged}: {' '.join(str(error).split())[:200]}") from error
+        cause = f": {' '.join(str(error).split())[:200]}" if is_hdf5 else "."  # xarray would advise another library
+        raise InputError(damaged + cause) from error
     dataset.encoding["sealed"] = is_intact
     return dataset
 

@@ -9,7 +9,7 @@ import pytest
 RUN = """
 import gc, brian2, gabalab.device
 gc.freeze()  # Brian2 collects garbage after each run
-arguments = ["-vv", "--tb=short", "--show-capture=no", "-p", "no:cacheprovider"]
+arguments = ["-vv", "-rpfE", "--tb=short", "--show-capture=no", "-p", "no:cacheprovider"]
 {}
 """
 FOR_DEVICES = """brian2.test(
@@ -28,8 +28,9 @@ def outcomes(code, folder):
     """The names of the test functions with each outcome, and all that was printed."""
     done = subprocess.run([sys.executable, "-c", RUN.format(code)], cwd=folder, capture_output=True, text=True)
     found = {"PASSED": set(), "SKIPPED": set(), "FAILED": set(), "ERROR": set()}
-    for name, outcome in re.findall(r"^\S*?(\w+\.py::\w+).*? (PASSED|SKIPPED|FAILED|ERROR)", done.stdout, re.MULTILINE):
+    for outcome, name in re.findall(r"^(PASSED|FAILED|ERROR) \S*?(\w+\.py::\w+)", done.stdout, re.MULTILINE):
         found[outcome].add(name)
+    found["SKIPPED"] = set(re.findall(r"(\w+\.py::\w+).* SKIPPED", done.stdout))
     return found, done.stdout + done.stderr
 
 
