@@ -13,7 +13,7 @@ arguments = ["-vv", "-rpfE", "--tb=short", "--show-capture=no", "-p", "no:cachep
 {}
 """
 FOR_DEVICES = """brian2.test(
-    [], test_codegen_independent=False, test_standalone="gabalab", build_options={"strict": True},
+    [], long_tests=True, test_codegen_independent=False, test_standalone="gabalab", build_options={"strict": True},
     fail_for_not_implemented=False, additional_args=arguments,
 )"""
 THE_OTHERS = """from brian2.tests import PreferencePlugin, make_argv
