@@ -22,8 +22,6 @@ from brian2.devices.device import RuntimeDevice, runtime_device
 from brian2.input.timedarray import _find_K
 from numpy.typing import NDArray
 
-__all__ = ["Capture", "Code"]
-
 FUNCTIONS = dict(DEFAULT_FUNCTIONS)  # a user may replace entries of Brian2's own dictionary
 table_parts = _find_K  # into how many a `TimedArray` cuts each of its steps, to round a time
 

@@ -20,6 +20,7 @@ from gabalab.errors import unknown
 from gabalab.spikes import Spikes
 
 __all__ = [
+    "FEW",
     "Binomial",
     "Block",
     "Builtin",
@@ -38,6 +39,9 @@ __all__ = [
     "View",
     "runs",
 ]
+
+# Brian2 takes a binomial count for normal if more successes, and more failures, than this are expected.
+FEW = 5
 
 # Whose value a name stands for: the cell's own (for a synapse, its target's), the synapse's source's, the synapse's,
 # or the one that all share. Where there is no synapse, the source is the cell whose number is the step.

@@ -7,6 +7,7 @@ import math
 from functools import partial, reduce
 from itertools import accumulate
 
+from gabalab.backends.circuit import FEW
 from gabalab.backends.engine.functions import FUNCTIONS
 from gabalab.backends.engine.nodes import Node, convert, literal, make
 
@@ -18,9 +19,8 @@ ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
 PARITY = 0x1BD11BDA
 BELOW_ONE = 1 - 2.0**-24  # the last float32 before 1
 
-# Brian2 takes a binomial count for normal if more than five successes and five failures are expected.
-# Otherwise the rarer of the two passes MOST_COUNTED less often than once in 10^10 draws.
-FEW, MOST_COUNTED = 5, 25
+# Where at most FEW are expected, the rarer of successes and failures passes this less often than once in 10^10 draws.
+MOST_COUNTED = 25
 
 
 def threefry(key: Bits, counter: Bits) -> Bits:

@@ -17,14 +17,13 @@ from brian2.utils.stringtools import get_identifiers
 
 from gabalab.backends import brian
 from gabalab.backends.brian import Code
-from gabalab.backends.circuit import Binomial, Builtin, Circuit, Field, Meaning, Normal, Reference, Side, Table
+from gabalab.backends.circuit import FEW, Binomial, Builtin, Circuit, Field, Meaning, Normal, Reference, Side, Table
 from gabalab.errors import UnsupportedError
 
 __all__ = ["Lacking", "Names", "Outside", "Reading", "refuse", "whole_group"]
 
 Statements = tuple[tuple[str, str], ...]
 BITWISE = (ast.BitAnd, ast.BitOr, ast.BitXor, ast.LShift, ast.RShift, ast.Invert)
-FEW = 5  # successes or failures to expect, above which the engine's binomial counts are normal
 
 
 class Lacking(UnsupportedError):
